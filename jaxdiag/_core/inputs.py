@@ -1,0 +1,95 @@
+"""Checks on a kernel's arguments, and their conversion to one float type."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.precision import is_constant, relative_step, to_unit_range, typical_value
+from jaxdiag._core.status import Status, flag
+
+
+def real_array(name: str, values: Any) -> Any:
+    """A JAX array as it is, and anything else as a NumPy array in its own precision."""
+    array = values if isinstance(values, jax.Array) else np.asarray(values)
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool)):
+        raise InputError(f"{name} must hold real numbers, but its dtype is {array.dtype}.")
+    return array
+
+
+def as_draws(draws: Any) -> Any:
+    """Check draws, and make a wide NumPy array safe for the downcast that JAX will give it."""
+    draws = real_array("draws", draws)
+    if draws.ndim < 2 or math.prod(draws.shape[:2]) < 2:
+        raise InputError(
+            f"draws must be shaped (chain, draw, ...) with at least two draws, but the shape is {draws.shape}. "
+            "For a single chain, pass draws[None]."
+        )
+    return to_unit_range(draws, relative_step(draws.dtype)) if _will_be_downcast(draws) else draws
+
+
+def as_log_values(name: str, values: Any, draws: Any, *, scalar: bool = False) -> Any:
+    """Check log densities or log weights, which matter only up to a constant, against the draws."""
+    values = real_array(name, values)
+    if (values.shape if scalar else values.shape[:2]) != draws.shape[:2]:
+        raise InputError(
+            f"{name} must {'have' if scalar else 'start with'} the draws' (chain, draw) shape "
+            f"{draws.shape[:2]}, but its shape is {values.shape}. Give one value for each draw."
+        )
+    if not _will_be_downcast(values):
+        return values
+    # Of log weights only those near the largest count, so that is where precision is needed.
+    return values - (np.nan_to_num(values.max(), posinf=0, neginf=0) if scalar else typical_value(values))
+
+
+def _will_be_downcast(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and jax.dtypes.canonicalize_dtype(values.dtype) != values.dtype
+
+
+def working_dtype(*arrays: Array | None) -> np.dtype:
+    """The widest float type among the arrays, and at least float32; JAX's default if none is a float."""
+    sizes = [a.dtype.itemsize for a in arrays if a is not None and jnp.issubdtype(a.dtype, jnp.floating)]
+    return np.dtype(f"f{max(4, *sizes)}") if sizes else jnp.result_type(float)
+
+
+def as_rows(values: Array) -> Array:
+    """From (chain, draw, *rest) to one row of pooled draws for each element of the rest."""
+    return values.reshape(math.prod(values.shape[:2]), math.prod(values.shape[2:])).T
+
+
+def clean_variable(
+    x: Array, dtype: np.dtype, kept: Bool[Array, " n"] | None = None
+) -> tuple[Float[Array, " n"], Int[Array, ""]]:
+    """One variable's draws, centred and scaled to a range near 1, and their status.
+
+    An unusable variable is replaced by a harmless ramp, so that it cannot put NaN into a shared gradient.
+    Draws that are not ``kept`` take the value of one that is.
+    """
+    step = relative_step(x.dtype)
+    if kept is not None:
+        x = jnp.where(kept, x, x[jnp.argmax(kept)])
+    if jnp.issubdtype(x.dtype, jnp.integer):
+        unsigned = np.dtype(f"u{x.dtype.itemsize}")  # exact, where a cast would round large counts
+        x = x.astype(unsigned) - x.min().astype(unsigned)
+    x = x.astype(dtype)
+
+    fixed = jax.lax.stop_gradient(x)  # the diagnostics do not depend on location or scale
+    low, high = jnp.where(jnp.isnan(fixed), -jnp.inf, fixed).min(), fixed.max()
+    finite = jnp.isfinite(high - low)
+    constant = finite & is_constant(low, high, step)
+    usable = finite & ~constant
+    centre = jnp.where(usable, jnp.clip(0.0, low, high), 0.0)  # moves no draw further from zero
+    ramp = jnp.linspace(0, 1, x.size, dtype=dtype)
+    clean = jnp.where(usable, (x - centre) / jnp.where(usable, high - low, 1.0), ramp)
+    return clean, flag(~finite, Status.NON_FINITE_DRAWS) | flag(constant, Status.CONSTANT)
+
+
+def clean_log_weights(log_weights: Float[Array, " n"]) -> tuple[Float[Array, " n"], Int[Array, ""]]:
+    """Log weights whose largest is 0, and their status. Unusable ones are replaced by equal weights."""
+    usable = (log_weights < jnp.inf).all() & (log_weights > -jnp.inf).any()
+    clean = jnp.where(usable, log_weights, 0.0)
+    return clean - clean.max(), flag(~usable, Status.BAD_WEIGHTS)

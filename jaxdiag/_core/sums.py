@@ -1,0 +1,45 @@
+"""Running sums and sums over batches of draws."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+_RUN = 16
+_BATCHES = 40
+_SHORTEST_BATCH = 10
+
+
+def dot(a: Array, b: Array) -> Array:
+    """A matrix product at full precision, which is not the default on a GPU."""
+    return jnp.matmul(a, b, precision="highest")
+
+
+def running_sum(values: Float[Array, "*rows n"], *, reverse: bool = False) -> Float[Array, "*rows n"]:
+    """``cumsum`` along the last axis, in short runs by a triangular product, which XLA does faster."""
+    *rows, n = values.shape
+    padded = jnp.pad(values, [(0, 0)] * len(rows) + [(0, -n % _RUN)])
+    lower = jnp.tri(_RUN, dtype=values.dtype)
+    within = dot(padded.reshape(*rows, padded.shape[-1] // _RUN, _RUN), lower if reverse else lower.T)
+    # Shifting, not subtracting, keeps a small sum exact beside a large run.
+    shift = (-1, 1, 0) if reverse else (1, -1, 0)
+    totals = within[..., 0 if reverse else -1]
+    neighbours = jax.lax.pad(totals, jnp.zeros((), values.dtype), [(0, 0, 0)] * len(rows) + [shift])
+    before = jax.lax.cumsum(neighbours, axis=len(rows), reverse=reverse)
+    return (within + before[..., None]).reshape(padded.shape)[..., :n]
+
+
+def in_batches(values: Float[Array, "*rows n"], chains: int) -> Float[Array, "*rows batch draw"]:
+    """Cut pooled draws into about 40 batches that do not cross chains, padding each chain with zeros."""
+    *rows, n = values.shape
+    length = n // chains
+    size = min(length, max(_SHORTEST_BATCH, math.ceil(length / math.ceil(_BATCHES / chains))))
+    per_chain = math.ceil(length / size)
+    padding = [(0, 0)] * (len(rows) + 1) + [(0, per_chain * size - length)]
+    return jnp.pad(values.reshape(*rows, chains, length), padding).reshape(*rows, chains * per_chain, size)
+
+
+def safe_sqrt(x: Array) -> Array:
+    """A square root whose gradient at 0 is 0, so that a flat prior does not spoil a shared gradient."""
+    return jnp.where(x <= 0, 0.0, jnp.sqrt(jnp.where(x <= 0, 1.0, x)))

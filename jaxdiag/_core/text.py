@@ -1,0 +1,23 @@
+"""Users' names inside messages, tables and plots."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot move the cursor or recolour a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def listing(names: Iterable[object], limit: int = 8) -> str:
+    """Join names with commas, counting those past the limit."""
+    items = list(names)
+    shown = ", ".join(printable(str(name)) for name in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """A sentence that offers the near matches of a misspelt name, or else the choices."""
+    by_lower_case = {choice.lower(): choice for choice in known}
+    near = [by_lower_case[match] for match in difflib.get_close_matches(name.lower(), by_lower_case)]
+    return f"Did you mean {' or '.join(map(repr, near))}?" if near else f"Choose from: {listing(known)}."

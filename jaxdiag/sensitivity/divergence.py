@@ -1,0 +1,34 @@
+"""Pointwise divergences between two cumulative distributions."""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+Divergence = Callable[[Array, Array], Array]
+"""An elementwise ``f(p, shift)`` that compares ``p`` with ``p + shift``; it is 0 and flat at no shift."""
+
+
+def jensen_shannon(p: Array, shift: Array) -> Array:
+    """p log2(p/m) + q log2(q/m), where q = p + shift and m is their mean.
+
+    Written in r = (q − p)/(q + p), so that a small shift is not lost to cancellation.
+    """
+    m = p + shift / 2
+    edge = 1 - float(jnp.finfo(m.dtype).eps)
+    r = jnp.clip(shift / (2 * m), -edge, edge)
+    return m * (jnp.log1p(-r * r) + 2 * r * jnp.arctanh(r)) / math.log(2)
+
+
+def curvature(divergence: Divergence, p: Array) -> Array:
+    """The divergence's second derivative in the shift, at no shift, by autodiff."""
+    # Derivatives hold high powers of 1/p, which would overflow. So little mass adds nothing anyway.
+    p = jnp.maximum(p, float(jnp.finfo(p.dtype).tiny) ** 0.2)
+    direction = jnp.ones_like(p)
+
+    def slope(shift: Array) -> Array:
+        return jax.jvp(lambda s: divergence(p, s), (shift,), (direction,))[1]
+
+    return jax.jvp(slope, (jnp.zeros_like(p),), (direction,))[1]

@@ -1,0 +1,132 @@
+"""The exact power-scaling sensitivity."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.inputs import (
+    as_draws,
+    as_log_values,
+    as_rows,
+    clean_log_weights,
+    clean_variable,
+    working_dtype,
+)
+from jaxdiag._core.ordering import fast_order, take
+from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
+from jaxdiag._core.sums import dot, running_sum, safe_sqrt
+from jaxdiag.sensitivity.divergence import Divergence, curvature, jensen_shannon
+from jaxdiag.sensitivity.noise import MIN_DRAWS, chance_variance
+from jaxdiag.sensitivity.sides import both_sides, equal_masses
+from jaxdiag.sensitivity.terms import centre_term
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Sensitivity:
+    """The result of :func:`power_scaling`. Each field is shaped ``(*event, *terms)``."""
+
+    value: Float[Array, "..."]
+    """The distance that the posterior moves per unit of log2 α."""
+    noise: Float[Array, "..."]
+    """The root mean square of ``value`` if the variable did not depend on the term."""
+    status: Int[Array, "..."]
+    """Bits of :class:`jaxdiag.Status`; 0 is clean."""
+
+
+def power_scaling(
+    draws: ArrayLike,
+    log_density: ArrayLike,
+    *,
+    log_weights: ArrayLike | None = None,
+    divergence: Divergence = jensen_shannon,
+) -> Sensitivity:
+    """How fast each variable's posterior moves when each term of the density is raised to a power α.
+
+    The value is the slope in t = log2 α of the distance d between the posterior and the scaled posterior
+    (Kallioinen, Paananen, Bürkner and Vehtari, arXiv:2107.14054). d has a kink at t = 0, so the slope
+    is taken as sqrt(½ ∂²d²/∂t²), by autodiff and with no step size.
+
+    Args:
+        draws: Shaped ``(chain, draw, *event)``, of any real dtype.
+        log_density: Shaped ``(chain, draw, *terms)``. Each term is scaled alone, so sum pointwise values.
+        log_weights: Unnormalised log weights, shaped ``(chain, draw)``. A draw at −inf is ignored.
+        divergence: The pointwise divergence that defines d. Static under jit.
+
+    Example:
+        >>> import numpy as np
+        >>> x = np.random.default_rng(0).normal(size=(4, 1000))
+        >>> result = power_scaling(x, -(x**2) / 2)  # a prior that no data has updated
+        >>> print(f"{result.value:.2f} ± {result.noise:.2f}")
+        0.10 ± 0.00
+    """
+    draws = as_draws(draws)
+    log_density = as_log_values("log_density", log_density, draws)
+    if log_weights is not None:
+        log_weights = as_log_values("log_weights", log_weights, draws, scalar=True)
+    return _power_scaling(draws, log_density, log_weights, divergence)
+
+
+@partial(jax.jit, static_argnames="divergence")
+def _power_scaling(
+    draws: Array, log_density: Array, log_weights: Array | None, divergence: Divergence
+) -> Sensitivity:
+    dtype = working_dtype(draws, log_density, log_weights)
+    chains, length = draws.shape[:2]
+    weighted = log_weights is not None
+    base = jnp.zeros(chains * length, dtype) if log_weights is None else log_weights.ravel().astype(dtype)
+    base, weight_status = clean_log_weights(base)
+    weights = jax.nn.softmax(base)
+    effective_draws = 1 / dot(weights, weights) + 0.5 if weighted else weights.size  # 0.5 absorbs rounding
+    weight_status |= flag(effective_draws < MIN_DRAWS, Status.FEW_DRAWS)
+
+    terms, term_status = jax.vmap(centre_term, (0, None))(as_rows(log_density), weights)
+    slopes = jax.vmap(_weight_slope, (None, 0))(base, terms)
+
+    def one_variable(x: Array) -> Sensitivity:
+        x, status = clean_variable(x, dtype, weights > 0 if weighted else None)
+        squared, inflation = _squared_slope(x, weights if weighted else None, slopes, divergence)
+        noise = safe_sqrt(inflation * chance_variance(x, weights, slopes, chains))
+        status = status | term_status | weight_status
+        value = nan_where(status, UNDEFINED, safe_sqrt(squared))
+        return Sensitivity(value, nan_where(status, UNDEFINED | Status.FEW_DRAWS, noise), status)
+
+    result = map_variables(one_variable, as_rows(draws), width=len(terms))
+    return jax.tree.map(lambda field: field.reshape(draws.shape[2:] + log_density.shape[2:]), result)
+
+
+def _weight_slope(base: Float[Array, " n"], term: Float[Array, " n"]) -> Float[Array, " n"]:
+    """The derivative of the normalised weights in t = log2 α, at α = 1."""
+
+    def weights(t: Array) -> Array:
+        return jax.nn.softmax(base + (jnp.exp2(t) - 1) * term)
+
+    return jax.jvp(weights, (jnp.zeros((), term.dtype),), (jnp.ones((), term.dtype),))[1]
+
+
+def _squared_slope(
+    x: Float[Array, " n"], weights: Array | None, slopes: Float[Array, "term n"], divergence: Divergence
+) -> tuple[Float[Array, " term"], Float[Array, ""]]:
+    """½ ∂²d²/∂t² for each term, and its ratio to the chance variance when x and the term are unrelated.
+
+    By the chain rule only the divergence's curvature and the weights' slope survive at t = 0.
+    """
+    order = fast_order(x)
+    sorted_slopes = take(slopes, order)
+    squared, inflation = [], []
+    for gaps, reverse in both_sides(take(x, order)):
+        if weights is None:
+            p, rest = equal_masses(x, reverse)
+        else:
+            p = running_sum(take(weights, order), reverse=reverse)
+            rest = jnp.maximum(1 - p, 0.0)
+        bend, area = curvature(divergence, p), 4 * dot(gaps, p)
+        area = jnp.maximum(area, float(jnp.finfo(x.dtype).tiny) ** 0.4)
+        squared.append(dot(running_sum(sorted_slopes, reverse=reverse) ** 2, gaps * bend) / area)
+        # Under no dependence the running sum is a Brownian bridge, whose variance goes as p(1 − p).
+        inflation.append(dot(gaps, bend * p * rest) / area)
+    return jnp.maximum(*squared), jnp.maximum(*inflation)

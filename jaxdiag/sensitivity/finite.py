@@ -1,0 +1,139 @@
+"""How far a posterior moves under given weights, or at a finite power α."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.inputs import (
+    as_draws,
+    as_log_values,
+    as_rows,
+    clean_log_weights,
+    clean_variable,
+    working_dtype,
+)
+from jaxdiag._core.ordering import fast_order, take
+from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
+from jaxdiag._core.sums import dot, running_sum, safe_sqrt
+from jaxdiag.sensitivity.divergence import Divergence, jensen_shannon
+from jaxdiag.sensitivity.pareto import smooth
+from jaxdiag.sensitivity.sides import both_sides, equal_masses
+from jaxdiag.sensitivity.terms import centre_term
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Distance:
+    """The result of :func:`weighted_distance`. Each field is shaped ``(*event,)``."""
+
+    value: Float[Array, "..."]
+    status: Int[Array, "..."]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class FiniteStep:
+    """The result of :func:`finite_step`."""
+
+    distance: Float[Array, "..."]
+    """Shaped ``(*event, *terms)``."""
+    pareto_k: Float[Array, "..."]
+    """Shaped ``(*terms,)``. Above 0.7, that term's distances are marked ``HIGH_PARETO_K``."""
+    status: Int[Array, "..."]
+    """Bits of :class:`jaxdiag.Status`, shaped like ``distance``; 0 is clean."""
+
+
+def weighted_distance(
+    draws: ArrayLike, log_weights: ArrayLike, *, divergence: Divergence = jensen_shannon
+) -> Distance:
+    """The distance between each variable's draws and the same draws reweighted, with no smoothing.
+
+    It is the larger of d(x) and d(−x), where d² = ∫ f(P, Q − P) dx / ∫ (P + Q) dx for the plain and the
+    weighted cumulative distributions P and Q.
+
+    Args:
+        draws: Shaped ``(chain, draw, *event)``.
+        log_weights: Unnormalised, shaped ``(chain, draw)``.
+        divergence: The pointwise f. Static under jit.
+    """
+    draws = as_draws(draws)
+    return _weighted_distance(
+        draws, as_log_values("log_weights", log_weights, draws, scalar=True), divergence
+    )
+
+
+def finite_step(
+    draws: ArrayLike, log_density: ArrayLike, *, alpha: ArrayLike, divergence: Divergence = jensen_shannon
+) -> FiniteStep:
+    """The distance that each variable moves when each term is raised to ``alpha``, by smoothed weights.
+
+    Args:
+        draws: Shaped ``(chain, draw, *event)``.
+        log_density: Shaped ``(chain, draw, *terms)``.
+        alpha: One power, at least 0. It may be traced, so ``vmap`` gives a sequence.
+        divergence: As in :func:`weighted_distance`.
+    """
+    draws = as_draws(draws)
+    if jnp.ndim(alpha) != 0 or (isinstance(alpha, int | float) and not 0 <= alpha < jnp.inf):
+        raise InputError(
+            f"alpha must be one finite number, at least 0, but it is {alpha}. For several, use vmap."
+        )
+    return _finite_step(draws, as_log_values("log_density", log_density, draws), alpha - 1, divergence)
+
+
+@partial(jax.jit, static_argnames="divergence")
+def _weighted_distance(draws: Array, log_weights: Array, divergence: Divergence) -> Distance:
+    clean, status = clean_log_weights(log_weights.ravel().astype(working_dtype(draws, log_weights)))
+    result = _distances(draws, clean[None], status[None], divergence)
+    return jax.tree.map(lambda field: field.reshape(draws.shape[2:]), result)
+
+
+@partial(jax.jit, static_argnames="divergence")
+def _finite_step(draws: Array, log_density: Array, exponent: Array, divergence: Divergence) -> FiniteStep:
+    dtype = working_dtype(draws, log_density)
+    rows = as_rows(log_density)
+    equal = jnp.full(rows.shape[1], 1 / rows.shape[1], dtype)
+    valid = jnp.isfinite(exponent) & (exponent >= -1)
+
+    def smoothed_weights(term: Array) -> tuple[Array, Array, Array]:
+        term, term_status = centre_term(term, equal)
+        raw, status = clean_log_weights(jnp.where(valid, exponent, 0).astype(dtype) * term)
+        status |= term_status | flag(~valid, Status.BAD_WEIGHTS)
+        log_weights, k, tail_status = smooth(raw)
+        return log_weights, nan_where(status, UNDEFINED, k), jnp.where(status == 0, tail_status, status)
+
+    log_weights, k, status = jax.vmap(smoothed_weights)(rows)
+    result = _distances(draws, log_weights, status, divergence)
+    terms = log_density.shape[2:]
+    shape = draws.shape[2:] + terms
+    return FiniteStep(result.value.reshape(shape), k.reshape(terms), result.status.reshape(shape))
+
+
+def _distances(
+    draws: Array, log_weights: Float[Array, "term n"], weight_status: Array, divergence: Divergence
+) -> Distance:
+    shifts = jax.vmap(_weight_shift)(log_weights)
+
+    def one_variable(x: Array) -> Distance:
+        x, status = clean_variable(x, shifts.dtype)
+        order = fast_order(x)
+        squared = []
+        for gaps, reverse in both_sides(take(x, order)):
+            shift = running_sum(take(shifts, order), reverse=reverse)
+            p = jnp.broadcast_to(equal_masses(x, reverse)[0], shift.shape)
+            squared.append(dot(divergence(p, shift), gaps) / dot(2 * p + shift, gaps))
+        status = status | weight_status
+        return Distance(nan_where(status, UNDEFINED, safe_sqrt(jnp.maximum(*squared))), status)
+
+    return map_variables(one_variable, as_rows(draws), width=len(shifts))
+
+
+def _weight_shift(log_weights: Float[Array, " n"]) -> Float[Array, " n"]:
+    """Each normalised weight less 1/n, keeping the digits of weights that are nearly equal."""
+    ratio = jnp.expm1(log_weights - jnp.log(jnp.exp(log_weights).mean()))
+    return (ratio - ratio.mean()) / ratio.size

@@ -1,0 +1,118 @@
+"""Pareto-smoothed importance weights (Vehtari, Simpson, Gelman, Yao and Gabry, arXiv:1507.02646)."""
+
+import math
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.inputs import as_log_values, clean_log_weights, real_array, working_dtype
+from jaxdiag._core.status import Status, flag, nan_where
+
+MAX_PARETO_K = 0.7
+_SHORTEST_TAIL = 5
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SmoothedWeights:
+    """The result of :func:`pareto_smooth`."""
+
+    log_weights: Float[Array, "chain draw"]
+    """Relative to the largest raw weight. Normalising them would cost float32 its small differences."""
+    pareto_k: Float[Array, ""]
+    """The tail's shape. Above 0.7 the weights are unreliable."""
+    status: Int[Array, ""]
+    """Bits of :class:`jaxdiag.Status`; 0 is clean."""
+
+    @property
+    def weights(self) -> Float[Array, "chain draw"]:
+        """The weights, summing to 1."""
+        return jax.nn.softmax(self.log_weights, axis=(-2, -1))
+
+
+def pareto_smooth(log_weights: ArrayLike) -> SmoothedWeights:
+    """Replace the largest importance weights by quantiles of a generalised Pareto fit to them.
+
+    Of S pooled draws, the tail is those strictly above the (M+1)th largest, M = ceil(min(S/5, 3√S)).
+
+    Args:
+        log_weights: Unnormalised, shaped ``(chain, draw)``. Use ``vmap`` for several sets.
+    """
+    values = real_array("log_weights", log_weights)
+    if values.ndim != 2 or values.size < 2:
+        raise InputError(
+            f"log_weights must be shaped (chain, draw) with at least two draws, but the shape is {values.shape}."
+        )
+    return _pareto_smooth(as_log_values("log_weights", values, values, scalar=True))
+
+
+@jax.jit
+def _pareto_smooth(log_weights: Array) -> SmoothedWeights:
+    raw, status = clean_log_weights(log_weights.ravel().astype(working_dtype(log_weights)))
+    smoothed, k, tail_status = smooth(raw)
+    return SmoothedWeights(
+        nan_where(status, Status.BAD_WEIGHTS, smoothed.reshape(log_weights.shape)),
+        k,
+        jnp.where(status == 0, tail_status, status),
+    )
+
+
+def smooth(raw: Float[Array, " n"]) -> tuple[Float[Array, " n"], Float[Array, ""], Int[Array, ""]]:
+    """Smooth log weights whose largest is 0. Returns them with k and a status."""
+    longest = math.ceil(min(raw.size / 5, 3 * math.sqrt(raw.size)))
+    top, where = jax.lax.top_k(raw, longest + 1)
+    tail, cut, where = top[:-1], jnp.maximum(top[-1], jnp.finfo(raw.dtype).min), where[:-1]
+    inside = tail > cut
+    count = inside.sum(dtype=raw.dtype)
+    has_tail = (count >= _SHORTEST_TAIL) & (inside & (tail < 0)).any()
+
+    level = jnp.where(inside, tail, 0.0)
+    excess = -jnp.exp(level) * jnp.expm1(cut - level)  # exp(level) − exp(cut), without cancellation
+    quartile = excess[(count - jnp.floor(count / 4 + 0.5)).astype(jnp.int32)]
+    fitted = has_tail & (quartile > excess[0] * float(jnp.finfo(raw.dtype).tiny) ** 0.4)
+
+    # Where nothing can be fitted, a harmless tail stands in and its fit is thrown away.
+    ranks = jnp.arange(longest, dtype=raw.dtype)
+    largest, used = jnp.where(fitted, excess[0], 1.0), inside | ~fitted
+    scaled = jnp.where(fitted, excess / largest, 1 / (1 + ranks))
+    k, scale = _fit_generalised_pareto(scaled, used, jnp.where(fitted, quartile / largest, 0.5))
+    survival = jnp.where(inside, (ranks + 0.5) / jnp.maximum(count, 1), 0.5)
+    quantiles = jnp.logaddexp(cut, jnp.log(scale * largest) + _log_quantile(survival, k))
+    smoothed = raw.at[where].set(jnp.where(inside & fitted, jnp.minimum(quantiles, 0.0), tail))
+
+    # A tail that spans more than the float type can, or a few draws that hold most weight, is hopeless.
+    hopeless = has_tail | (jnp.exp(raw).sum() < 2 * _SHORTEST_TAIL) & (raw.size > 4 * _SHORTEST_TAIL)
+    k = jnp.where(fitted, k, jnp.where(hopeless, jnp.inf, jnp.nan))
+    return smoothed, k, flag(k > MAX_PARETO_K, Status.HIGH_PARETO_K) | flag(jnp.isnan(k), Status.NO_TAIL)
+
+
+def _fit_generalised_pareto(
+    excess: Float[Array, " m"], used: Bool[Array, " m"], quartile: Array
+) -> tuple[Array, Array]:
+    """Zhang and Stephens's posterior-mean fit to excesses whose largest is 1. Returns shape and scale."""
+    n = used.sum(dtype=excess.dtype)
+    excess = jnp.where(used, excess, 0.0)
+    points = 30 + jnp.floor(jnp.sqrt(n))
+    # Ties shorten the tail, and with it the grid; shapes stay static and the spare points are masked.
+    j = jnp.arange(1, 31 + math.isqrt(excess.size), dtype=excess.dtype)
+    grid = 1 + (1 - jnp.sqrt(points / (jnp.minimum(j, points) - 0.5))) / (3 * quartile)
+
+    def profile(theta: Array) -> tuple[Array, Array]:
+        theta = jnp.where(theta == 0, jnp.finfo(theta.dtype).eps, theta)  # the exponential limit
+        shape = jnp.log1p(-theta * excess).sum() / n
+        return shape, -shape / theta
+
+    shapes, scales = jax.vmap(profile)(grid)
+    posterior = jax.nn.softmax(-n * (jnp.log(scales) + shapes), where=j <= points)
+    shape, scale = profile((grid * posterior).sum())
+    return (n * shape + 5) / (n + 10), scale  # shrunk toward 0.5, after the scale is taken
+
+
+def _log_quantile(survival: Array, k: Array) -> Array:
+    """log((survival^−k − 1)/k), without overflow for a large k."""
+    k = jnp.where(k == 0, jnp.finfo(k.dtype).eps, k)
+    power = -k * jnp.log(survival)
+    return jnp.maximum(power, 0.0) + jnp.log(-jnp.expm1(-abs(power)) / abs(k))
