@@ -26,8 +26,8 @@ def as_draws(draws: Any) -> Any:
     draws = real_array("draws", draws)
     if draws.ndim < 2 or math.prod(draws.shape[:2]) < 2:
         raise InputError(
-            f"draws must be shaped (chain, draw, ...) with at least two draws, but the shape is {draws.shape}. "
-            "For a single chain, pass draws[None]."
+            f"draws must be shaped (chain, draw, ...) with at least two draws, but the shape is "
+            f"{draws.shape}. For a single chain, pass draws[None]."
         )
     return to_unit_range(draws, relative_step(draws.dtype)) if _will_be_downcast(draws) else draws
 

@@ -39,5 +39,6 @@ def to_unit_range(draws: np.ndarray, step: float) -> np.ndarray:
 
 def typical_value(values: np.ndarray) -> np.ndarray:
     """The median of a few of the (chain, draw, ...) values: a cheap centre that one outlier cannot move."""
-    few = values[:, :: max(1, values.shape[1] // 5)].astype(np.float64)
-    return np.median(np.nan_to_num(few, posinf=0.0, neginf=0.0), axis=(0, 1))
+    pooled = values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+    few = pooled[:: max(1, len(pooled) // 16)].astype(np.float64)
+    return np.median(np.nan_to_num(few, posinf=0.0, neginf=0.0), axis=0)

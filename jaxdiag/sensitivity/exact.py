@@ -62,7 +62,7 @@ def power_scaling(
         >>> x = np.random.default_rng(0).normal(size=(4, 1000))
         >>> result = power_scaling(x, -(x**2) / 2)  # a prior that no data has updated
         >>> print(f"{result.value:.2f} ± {result.noise:.2f}")
-        0.10 ± 0.00
+        0.09 ± 0.00
     """
     draws = as_draws(draws)
     log_density = as_log_values("log_density", log_density, draws)
@@ -88,7 +88,7 @@ def _power_scaling(
     slopes = jax.vmap(_weight_slope, (None, 0))(base, terms)
 
     def one_variable(x: Array) -> Sensitivity:
-        x, status = clean_variable(x, dtype, weights > 0 if weighted else None)
+        x, status = clean_variable(x, dtype, base > -jnp.inf if weighted else None)
         squared, inflation = _squared_slope(x, weights if weighted else None, slopes, divergence)
         noise = safe_sqrt(inflation * chance_variance(x, weights, slopes, chains))
         status = status | term_status | weight_status

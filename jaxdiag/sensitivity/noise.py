@@ -12,7 +12,7 @@ MIN_DRAWS = 100
 def chance_variance(
     x: Float[Array, " n"], weights: Float[Array, " n"], weight_slopes: Float[Array, "term n"], chains: int
 ) -> Float[Array, " term"]:
-    """The Monte Carlo variance of Σ s·w′, where s is the standardised indicator of x above its mean.
+    """The Monte Carlo variance of Σ s·dw/dt, with s the standardised indicator of x above its mean.
 
     Batch means catch autocorrelation. The variance under independent draws is a floor, since a batch
     estimate that is too low by chance would turn noise into a finding.

@@ -44,7 +44,7 @@ def pareto_smooth(log_weights: ArrayLike) -> SmoothedWeights:
     values = real_array("log_weights", log_weights)
     if values.ndim != 2 or values.size < 2:
         raise InputError(
-            f"log_weights must be shaped (chain, draw) with at least two draws, but the shape is {values.shape}."
+            f"log_weights must be shaped (chain, draw), with two draws or more, not {values.shape}."
         )
     return _pareto_smooth(as_log_values("log_weights", values, values, scalar=True))
 

@@ -1,0 +1,43 @@
+import os
+import warnings
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
+
+
+@pytest.fixture
+def reference():
+    """Other people's fits and answers, which are kept outside the repository."""
+    if not REFERENCE.is_dir():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("the reference data is not here")
+    return REFERENCE
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2107)
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(params=[np.float32, np.float64], ids=["float32", "float64"])
+def dtype(request):
+    """Each precision, in the mode that its users run JAX in, with no silent promotion."""
+    with jax.enable_x64(request.param == np.float64), jax.numpy_dtype_promotion("strict"):
+        yield request.param
+
+
+@pytest.fixture(scope="session")
+def az():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import arviz
+    return arviz

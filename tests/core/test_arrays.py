@@ -1,0 +1,37 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.ordering import fast_order
+from jaxdiag._core.sums import in_batches, running_sum
+
+
+@pytest.mark.parametrize("n", [2, 3, 4096, 4097])
+def test_order_is_numpys_stable_order(rng, dtype, n):
+    x = np.round(rng.standard_cauchy(n), 2).astype(dtype)
+    np.testing.assert_array_equal(jax.jit(fast_order)(x), np.argsort(x, kind="stable"))
+
+
+@pytest.mark.parametrize("n", [1, 16, 17, 1000])
+def test_running_sums_from_either_end(rng, x64, n):
+    values = rng.integers(-9, 9, (2, n)).astype(float)
+    np.testing.assert_array_equal(running_sum(values), values.cumsum(axis=1))
+    np.testing.assert_array_equal(running_sum(values, reverse=True), values[:, ::-1].cumsum(axis=1)[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("chains", "length", "batches"), [(4, 1000, 40), (3, 997, 42), (1, 100, 10), (500, 2, 500)]
+)
+def test_batches_hold_every_draw_and_never_cross_chains(chains, length, batches):
+    chain_of_draw = jnp.repeat(jnp.arange(1.0, chains + 1), length)
+    cut = np.asarray(in_batches(chain_of_draw, chains))
+    assert len(cut) == batches
+    assert np.count_nonzero(cut) == chains * length
+    assert all(len(set(batch[batch > 0])) == 1 for batch in cut)
+
+
+def test_blocks_that_do_not_divide_the_variables():
+    rows = jnp.arange(101.0)[:, None] * jnp.ones(8)
+    np.testing.assert_array_equal(map_variables(jnp.sum, rows, width=2**20), 8 * np.arange(101))
