@@ -1,0 +1,26 @@
+"""Stan's convention for log densities: ``lprior`` and ``log_lik``, with parts such as ``lprior_tau``."""
+
+from collections.abc import Iterable
+
+import xarray as xr
+
+TOTALS = {"log_prior": "lprior", "log_likelihood": "log_lik"}
+"""For each group, the name of the variable that holds its total."""
+
+
+def parts_among(names: Iterable[str], group: str) -> list[str]:
+    """The names that are tagged parts of the group's total."""
+    return [name for name in names if name.startswith(f"{TOTALS[group]}_")]
+
+
+def separate_log_densities(groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+    """Move log densities out of the posterior, where Stan writes them, into groups that are missing."""
+    groups = dict(groups)
+    for group, total in TOTALS.items():
+        posterior = groups["posterior"]
+        names = list(map(str, posterior.data_vars))
+        terms = [total] * (total in names) + parts_among(names, group)
+        if terms and group not in groups:
+            groups[group] = posterior[terms]
+            groups["posterior"] = posterior[[name for name in names if name not in terms]]
+    return groups
