@@ -1,0 +1,102 @@
+"""A fit whose log densities are known to belong to its draws."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import xarray as xr
+
+from jaxdiag._core.errors import InputError
+from jaxdiag.io import read
+from jaxdiag.io.groups import SAMPLE_DIMS, get_group, is_path
+from jaxdiag.io.stan_terms import separate_log_densities
+
+HOW_TO_ADD = {
+    "log_prior": (
+        "  PyMC:    pm.stats.compute_log_prior(idata, model=model)\n"
+        "  Stan:    real lprior = normal_lpdf(mu | 0, 5) + ...;  // generated quantities\n"
+        "  NumPyro: f = lambda d: numpyro.infer.util.compute_log_probs(model, args, {}, d)[0]\n"
+        "           lp = jax.vmap(jax.vmap(f))(mcmc.get_samples(group_by_chain=True))\n"
+        '           idata["log_prior"] = az.dict_to_dataset({n: lp[n] for n in ["mu", "tau"]})\n'
+        "  In Stan and NumPyro, list your own top-level priors."
+    ),
+    "log_likelihood": (
+        "  PyMC:    pm.compute_log_likelihood(idata, model=model)\n"
+        "  Stan:    real log_lik = normal_lpdf(y | theta, sigma);  // generated quantities\n"
+        "  NumPyro: az.from_numpyro(mcmc, log_likelihood=True)"
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The posterior, and whichever of ``log_prior`` and ``log_likelihood`` came with it."""
+
+    posterior: xr.Dataset
+    log_densities: dict[str, xr.Dataset]
+
+    def terms(self, group: str) -> xr.Dataset:
+        """A group's terms at the posterior's chains and draws, in the posterior's order."""
+        if group not in self.log_densities:
+            raise InputError(f"The fit has no {group} group. To add one:\n{HOW_TO_ADD[group]}")
+        terms = self.log_densities[group]
+        for dim in SAMPLE_DIMS:
+            terms = _aligned(terms, self.posterior, dim, group)
+        return terms
+
+
+def open_fit(data: Any) -> Fit:
+    """From a DataTree, an InferenceData, a dict of groups, a path or a list of paths."""
+    data = read(data) if is_path(data) else data
+    groups = {
+        name: _with_sample_dims(group, name)
+        for name in ("posterior", *HOW_TO_ADD)
+        if (group := get_group(data, name)) is not None
+    }
+    groups = separate_log_densities(groups) if "posterior" in groups else groups
+    if not groups.get("posterior"):
+        raise InputError("The fit has no posterior group with variables in it.")
+    return Fit(groups.pop("posterior"), groups)
+
+
+def sample_values(variable: xr.DataArray) -> Any:
+    """A variable's values as a NumPy array shaped (chain, draw, ...)."""
+    if not set(SAMPLE_DIMS) <= set(variable.dims):
+        raise InputError(
+            f"{variable.name!r} has dimensions {variable.dims}, not chain and draw. Leave it out."
+        )
+    if variable.dtype.kind not in "biuf" and variable.dtype != jnp.bfloat16:
+        raise InputError(f"{variable.name!r} holds {variable.dtype} values, not real numbers. Leave it out.")
+    return variable.variable.transpose(*SAMPLE_DIMS, ...).to_numpy()
+
+
+def _with_sample_dims(group: xr.Dataset, name: str) -> xr.Dataset:
+    if "draw" not in group.dims:
+        raise InputError(
+            f"The {name} group needs the dimensions chain and draw, but has {tuple(group.dims)}. "
+            "Rename them, or unstack them if they are stacked."
+        )
+    if group.sizes["draw"] == 0 or group.sizes.get("chain") == 0:
+        raise InputError(f"The {name} group has no draws.")
+    return group if "chain" in group.dims else group.expand_dims("chain")
+
+
+def _aligned(terms: xr.Dataset, posterior: xr.Dataset, dim: str, group: str) -> xr.Dataset:
+    wanted, held = posterior.get_index(dim), terms.get_index(dim)
+    labelled = dim in posterior.indexes and dim in terms.indexes
+    if wanted.equals(held):
+        return terms
+    # A thinned posterior that was numbered afresh has these same labels, so they prove nothing.
+    perhaps_renumbered = wanted.equals(held[: len(wanted)])
+    if (
+        labelled
+        and held.is_unique
+        and wanted.is_unique
+        and wanted.isin(held).all()
+        and not perhaps_renumbered
+    ):
+        return terms.isel({dim: held.get_indexer(wanted)})
+    raise InputError(
+        f"The posterior has {len(wanted):,} {dim}s and {group} has {len(held):,}, and their coordinates "
+        f"do not show which belong together. Thin or select every group alike, as in data.sel({dim}=...)."
+    )

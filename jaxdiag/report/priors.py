@@ -1,0 +1,110 @@
+"""Tell from the draws what kind of prior each term is, since a saved fit does not say."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import xarray as xr
+
+from jaxdiag._core.precision import relative_step
+from jaxdiag.report.fit import sample_values
+from jaxdiag.report.variables import element_names
+
+_ELEMENTS_TESTED = 16
+_COARSEST_ROUNDING = 0.01
+_TURNING_SHARE = 0.1  # real top-level terms turn at under 1% of steps, and hierarchical ones at over 50%
+
+
+@dataclass(frozen=True)
+class PriorKinds:
+    """Names of the terms that need a remark. Every other term is a plain top-level prior."""
+
+    hierarchical: list[str] = field(default_factory=list)
+    """These depend on other parameters."""
+    standard_normal: list[str] = field(default_factory=list)
+    """These vectors may be coefficients or non-centred offsets."""
+    untested: list[str] = field(default_factory=list)
+    """These have no posterior variable of the same name and shape."""
+
+
+def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
+    kinds = PriorKinds()
+    for name, term in terms.data_vars.items():
+        pair = _paired(term, posterior)
+        columns = [] if pair is None else _some_finite_columns(*pair)
+        if not columns:
+            kinds.untested.append(str(name))
+        elif np.mean([_turning_share(x, density) for x, density in columns]) > _TURNING_SHARE:
+            kinds.hierarchical.append(str(name))
+        elif len(columns) > 1 and all(_is_standard_normal(x, density) for x, density in columns):
+            kinds.standard_normal.append(str(name))
+    return kinds
+
+
+def elements_with_flat_prior(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
+    """The posterior elements whose own term is the same at every draw, as a uniform prior's is."""
+    flat = set()
+    for name, term in terms.data_vars.items():
+        if (pair := _paired(term, posterior)) is not None:
+            constant = (pair[1] == pair[1][0]).all(axis=0)
+            flat |= {
+                e for e, is_flat in zip(element_names(posterior[name]), constant, strict=True) if is_flat
+            }
+    return flat
+
+
+def _paired(term: xr.DataArray, posterior: xr.Dataset) -> tuple[np.ndarray, np.ndarray] | None:
+    """The variable of the term's name and the term, each shaped (pooled draw, element), if they match."""
+    if term.name not in posterior.data_vars:
+        return None
+    variable = posterior[term.name]
+    x, density = sample_values(variable), sample_values(_in_order_of(variable, term))
+    shape = (math.prod(x.shape[:2]), math.prod(x.shape[2:]))
+    return (x.reshape(shape), density.reshape(shape)) if x.shape == density.shape else None
+
+
+def _in_order_of(variable: xr.DataArray, term: xr.DataArray) -> xr.DataArray:
+    for dim in term.indexes.keys() & variable.indexes.keys() & set(term.dims):
+        held, wanted = term.indexes[dim], variable.indexes[dim]
+        if (
+            not held.equals(wanted)
+            and held.is_unique
+            and len(held) == len(wanted)
+            and wanted.isin(held).all()
+        ):
+            term = term.isel({dim: held.get_indexer(wanted)})
+    return term.transpose(*variable.dims) if set(term.dims) == set(variable.dims) else term
+
+
+def _some_finite_columns(x: np.ndarray, density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    count = x.shape[1]
+    spread = np.linspace(0, count - 1, min(count, _ELEMENTS_TESTED)).round().astype(int)
+    # A missing draw of the variable should not change which priors every other row is judged by.
+    masks = {i: np.isfinite(x[:, i]) & np.isfinite(density[:, i]) for i in spread}
+    return [(x[mask, i], density[mask, i]) for i, mask in masks.items() if mask.sum() > 2]
+
+
+def _turning_share(x: np.ndarray, density: np.ndarray) -> float:
+    """How often the term changes direction when ordered by x. A function of x alone does so a few times.
+
+    The share is of the chain's moves, so that neither repeated draws nor a discrete x distort it.
+    """
+    rounding = _rounding(density)
+    density = density.astype(np.float64)
+    steps = np.diff(density[np.argsort(x)])
+    rising = steps[abs(steps) > rounding] > 0
+    moves = np.count_nonzero(abs(np.diff(density)) > rounding)
+    return np.count_nonzero(rising[1:] != rising[:-1]) / max(moves, 50)
+
+
+def _is_standard_normal(x: np.ndarray, density: np.ndarray) -> bool:
+    half_square = x.astype(np.float64) ** 2 / 2
+    return bool(np.ptp(density + half_square) < 1e-3 * np.ptp(half_square))
+
+
+def _rounding(density: np.ndarray) -> float:
+    """Changes below this may come from arithmetic, not from a parent."""
+    wide = density.astype(np.float64)
+    # Large parts that cancel, as in a tight gamma prior, leave values on a grid coarser than their dtype's.
+    grid = np.diff(np.unique(wide)).min(initial=_COARSEST_ROUNDING)
+    return 4 * max(grid, relative_step(density.dtype) * abs(wide).max()) + 1e-3 * wide.std()

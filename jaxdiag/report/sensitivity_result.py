@@ -1,0 +1,78 @@
+"""What a sensitivity report holds."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from jaxdiag.report.render import json_rows, plain_text
+from jaxdiag.report.sensitivity_text import render
+from jaxdiag.report.verdicts import CONSTANT
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """Which terms of the prior or the likelihood were scaled. The last three are set for default priors."""
+
+    terms: list[str]
+    left_out: list[str] = field(default_factory=list)
+    hierarchical: list[str] = field(default_factory=list)
+    standard_normal: list[str] = field(default_factory=list)
+    untested: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """The result when vectors of standard normals, which may be non-centred offsets, are not scaled."""
+
+    prior_terms: list[str]
+    table: pd.DataFrame
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SensitivityReport:
+    """The result of :func:`jaxdiag.report.sensitivity`. Print it to read it."""
+
+    table: pd.DataFrame
+    """One row for each element, indexed by name, in the posterior's order."""
+    prior: Scaled
+    likelihood: Scaled
+    alternative: Alternative | None
+    threshold: float
+    chains: int
+    draws: int
+    """For each chain."""
+    sampler: str
+
+    @property
+    def constants(self) -> list[str]:
+        """The elements that do not vary, and so need no verdict."""
+        return list(self.table.index[self.table["reason"] == CONSTANT])
+
+    @property
+    def ok(self) -> bool:
+        """Whether every verdict is ``ok``, constants aside."""
+        return bool(((self.table["verdict"] == "ok") | (self.table["reason"] == CONSTANT)).all())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain values that strict JSON can hold, with None for what is undefined."""
+        alternative = self.alternative
+        return {
+            "rows": json_rows(self.table),
+            "ok": self.ok,
+            "constants": self.constants,
+            "threshold": self.threshold,
+            "chains": self.chains,
+            "draws": self.draws,
+            "prior": asdict(self.prior),
+            "likelihood": {"terms": self.likelihood.terms, "left_out": self.likelihood.left_out},
+            "alternative": alternative
+            and {"prior_terms": alternative.prior_terms, "rows": json_rows(alternative.table)},
+        }
+
+    def to_text(self, *, fold: bool = True) -> str:
+        """The report for people. ``fold=False`` shows every row of a long table."""
+        return plain_text(render(self, fold=fold))
+
+    def __repr__(self) -> str:
+        return self.to_text()

@@ -1,0 +1,103 @@
+"""From a prior and a likelihood sensitivity to a verdict, and what to do about it."""
+
+import math
+from typing import NamedTuple
+
+from jaxdiag._core.status import Status
+
+NOISE_MULTIPLE = 2.5
+"""Chance alone exceeds this many times the noise in about 2% of runs or fewer."""
+
+ADVICE = {  # most pressing first
+    "conflict": (
+        "The prior and the data pull against each other. Compare the prior with the posterior: widen or "
+        "move the prior if it does not say what you believe, and otherwise check the data and the model."
+    ),
+    "weak-likelihood": (
+        "The prior decides this, and the data add little. Justify the prior and say that the result rests "
+        "on it, or get data that bear on it."
+    ),
+    "prior-sensitive": (
+        "The prior moves this, and the data's part is not known. Refit with another plausible prior and "
+        "compare; a log likelihood, or more draws, would tell a conflict from weak data."
+    ),
+    "uninformed": (
+        "Neither moves this, so bounds or a prior that was not scaled may be deciding it. Check that it is "
+        "identified, and refit with other bounds."
+    ),
+    "inconclusive": "These draws cannot settle it, so do not read it as a pass.",
+    "undefined": "No verdict is possible.",
+    "ok": "Scaling the prior hardly moves this. Nothing to do.",
+}
+CONSTANT = "constant"
+NO_PRIOR = "no log prior"
+PRIOR_ALONE = "judged on the prior alone"
+
+
+class Estimate(NamedTuple):
+    value: float
+    noise: float
+
+
+class Verdict(NamedTuple):
+    verdict: str
+    reason: str | None = None
+    draws_needed: int | None = None
+
+
+def level(estimate: Estimate | None, threshold: float) -> str:
+    """``low``, ``high`` or ``unknown``. NaN is unknown."""
+    if estimate is None:
+        return "unknown"
+    if estimate.value < threshold and estimate.noise < threshold:
+        return "low"
+    if estimate.value >= threshold and estimate.value > NOISE_MULTIPLE * estimate.noise:
+        return "high"
+    return "unknown"
+
+
+def judge(
+    prior: Estimate | None,
+    likelihood: Estimate | None,
+    *,
+    status: int,
+    flat: bool,
+    threshold: float,
+    draws: int,
+) -> Verdict:
+    """The verdict on one variable. ``flat`` says that its prior is known to be flat."""
+    if status & Status.CONSTANT:
+        return Verdict("undefined", CONSTANT)
+    if status & Status.NON_FINITE_DRAWS:
+        return Verdict("undefined", "a draw is NaN or infinite")
+    if status:
+        return Verdict("undefined", str(Status(status).name).lower().replace("_", " "))
+    if prior is None:
+        return Verdict("undefined", NO_PRIOR)
+    match level(prior, threshold), level(likelihood, threshold):
+        case "unknown", _:
+            return Verdict(
+                "inconclusive", "noise hides the prior's effect", _draws_needed(prior, threshold, draws)
+            )
+        case "high", other:
+            return Verdict(
+                {"high": "conflict", "low": "weak-likelihood", "unknown": "prior-sensitive"}[other]
+            )
+        case _, "low":
+            return Verdict("uninformed")
+        case _, "high":
+            return Verdict("ok")
+    if not flat:
+        return Verdict("ok", PRIOR_ALONE)
+    # A flat prior reads 0 even when its bounds decide everything, so only the data can clear it.
+    if likelihood is None:
+        return Verdict("inconclusive", "a flat prior can be judged only with a log likelihood")
+    reason = "the prior is flat and noise hides the data's effect"
+    return Verdict("inconclusive", reason, _draws_needed(likelihood, threshold, draws))
+
+
+def _draws_needed(estimate: Estimate, threshold: float, draws: int) -> int:
+    """The draws, rounded up to two digits, at which any value would be either low or high."""
+    needed = draws * (NOISE_MULTIPLE * estimate.noise / threshold) ** 2
+    unit = 10 ** (math.floor(math.log10(needed)) - 1)
+    return math.ceil(needed / unit) * unit

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxdiag as jd
+from tests import oracles
+from tests.fits import SHAPE, labelled_fit
+
+
+def prior_of(x, term):
+    other = np.cos(np.arange(x.shape[0] * x.shape[1])).reshape(x.shape[:2])
+    return jd.report.sensitivity({"posterior": {"x": x}, "log_prior": {"x": term, "other": other}}).prior
+
+
+def test_hierarchical_terms_are_left_out_and_named(rng):
+    fit = labelled_fit(rng)
+    report = jd.report.sensitivity(fit)
+    top_level = (fit["log_prior"]["mu"] + fit["log_prior"]["tau"]).values
+    expected = oracles.closed_form(fit["posterior"]["tau"].values, top_level)
+    assert report.table.loc["tau", "prior"] == pytest.approx(expected)
+    assert "Prior terms scaled: mu, tau\n  Left out, as they depend on other parameters: theta" in str(report)
+
+
+def test_terms_that_are_asked_for_are_scaled(rng):
+    fit = labelled_fit(rng)
+    report = jd.report.sensitivity(fit, prior=["mu", "tau", "theta"])
+    assert report.table.loc["tau", "prior"] == pytest.approx(jd.psens(fit)["tau"].item())
+
+
+def test_a_fit_with_only_hierarchical_terms_says_so(rng):
+    fit = labelled_fit(rng)
+    report = jd.report.sensitivity(fit | {"log_prior": fit["log_prior"][["theta"]]})
+    assert report.prior.terms == ["theta"]
+    assert "None of these is a function of its own variable alone" in str(report)
+
+
+def test_a_term_is_paired_with_its_variable_by_label(rng):
+    fit = labelled_fit(rng)
+    fit["log_prior"] = (-abs(fit["posterior"])).isel(school=[2, 0, 1]).transpose("school", ...)
+    assert jd.report.sensitivity(fit).prior.hierarchical == []
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda z: (z, np.zeros_like(z)),
+        lambda z: (z, np.log(stats.norm.pdf(z, -1, 0.3) + stats.norm.pdf(z, 1, 0.3))),
+        lambda z: (z[:1, :100], np.cos(3 * z[:1, :100])),
+        lambda z: (np.round(z), -(np.round(z) ** 2)),
+        lambda z: (np.round(10 * z), np.cos(np.round(10 * z) ** 2)),
+        lambda z: (x := np.float32(1 + z / 300), np.float32(999) * np.log(x) - 1000 * x + np.float32(1002)),
+        lambda z: (x := np.float32(1 + z / 100), np.float32(0.01) * np.log(x) - x / 100 - np.float32(7)),
+    ],
+    ids=["flat", "mixture", "few draws", "count", "category", "float32 cancellation", "float32 weak"],
+)
+def test_top_level_priors_of_many_kinds_are_kept(rng, make):
+    assert prior_of(*make(rng.normal(size=SHAPE))).terms == ["x", "other"]
+
+
+@pytest.mark.parametrize("kind", ["nearly known parent", "mostly rejected moves", "discrete", "one bad draw"])
+def test_hierarchical_priors_of_many_kinds_are_found(rng, kind):
+    x, parent = rng.normal(size=(2, *SHAPE))
+    if kind == "mostly rejected moves":
+        x, parent = (np.repeat(values[:, :50], 20, axis=1) for values in (x, parent))
+    x = x > 0 if kind == "discrete" else x
+    term = -((x - parent * (0.01 if kind == "nearly known parent" else 1)) ** 2)
+    if kind == "one bad draw":
+        x[0, 0] = np.nan
+    assert prior_of(x, term).terms == ["other"]
+
+
+def test_standard_normal_vectors_are_shown_both_ways():
+    report = jd.report.sensitivity(jd.data.EIGHT_SCHOOLS)
+    without = jd.report.sensitivity(jd.data.EIGHT_SCHOOLS, prior=["mu", "tau"])
+    assert report.prior.terms == ["mu", "tau", "theta_decentered"]
+    np.testing.assert_allclose(report.alternative.table["prior"], without.table["prior"])
+    assert without.alternative is None
+    text = " ".join(str(report).split())
+    assert "changes 9 weak-likelihood to uninformed" in text
+    assert "jd.report.sensitivity(data, prior=['mu', 'tau'])" in text
+
+
+@pytest.mark.parametrize(("size", "sd", "ambiguous"), [(3, 1, True), (3, 1.1, False), (1, 1, False)])
+def test_only_vectors_of_standard_normals_are_ambiguous(rng, size, sd, ambiguous):
+    x = rng.normal(size=(*SHAPE, size))
+    assert prior_of(x, stats.norm.logpdf(x, 0, sd)).standard_normal == ["x"] * ambiguous

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxdiag as jd
+from jaxdiag.report.verdicts import Estimate, judge
+from tests.fits import SHAPE, autocorrelated, normal_fit, three_verdicts
+
+LOW, HIGH = Estimate(0.049, 0.049), Estimate(0.05, 0.019)
+NOISY_SMALL, NOISY_LARGE = Estimate(0.01, 0.05), Estimate(0.2, 0.081)
+FLAGS = ["conflict", "weak-likelihood", "prior-sensitive"]
+
+
+@pytest.mark.parametrize(
+    ("prior", "likelihood", "verdict"),
+    [
+        (LOW, LOW, "uninformed"),
+        (LOW, HIGH, "ok"),
+        (LOW, NOISY_LARGE, "ok"),
+        (LOW, None, "ok"),
+        (HIGH, HIGH, "conflict"),
+        (HIGH, LOW, "weak-likelihood"),
+        (HIGH, NOISY_SMALL, "prior-sensitive"),
+        (HIGH, None, "prior-sensitive"),
+        (NOISY_SMALL, HIGH, "inconclusive"),
+        (NOISY_LARGE, LOW, "inconclusive"),
+        (None, HIGH, "undefined"),
+    ],
+)
+def test_the_table_of_verdicts(prior, likelihood, verdict):
+    assert judge(prior, likelihood, status=0, flat=False, threshold=0.05, draws=4000).verdict == verdict
+
+
+def test_draws_needed_bring_the_noise_to_two_fifths_of_the_threshold():
+    assert judge(NOISY_SMALL, LOW, status=0, flat=False, threshold=0.05, draws=1000).draws_needed == 6300
+
+
+def test_conjugate_models_get_their_verdicts(rng):
+    fit = three_verdicts(rng)
+    assert jd.report.sensitivity(fit).table["verdict"].tolist() == ["ok", "conflict", "weak-likelihood"]
+    assert jd.report.sensitivity(fit, threshold=5).table["verdict"].tolist() == ["uninformed"] * 3
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "verdict"),
+    [("clear", "uninformed"), ("noisy", "inconclusive"), ("absent", "inconclusive")],
+)
+@pytest.mark.parametrize("term", ["u", "lprior"])
+def test_an_unidentified_parameter_under_a_uniform_prior_is_not_ok(rng, likelihood, verdict, term):
+    fit = normal_fit(rng, x=(0, 100, 1, 1))
+    fit["posterior"]["u"] = rng.uniform(0, 10, SHAPE)
+    fit["log_prior"] = (fit["log_prior"] if term == "u" else {}) | {term: np.full(SHAPE, -np.log(10))}
+    if likelihood == "noisy":
+        fit["log_likelihood"]["effects"] = rng.normal(0, 22, SHAPE)
+    if likelihood == "absent":
+        del fit["log_likelihood"]
+    assert jd.report.sensitivity(fit).table.loc["u", "verdict"] == verdict
+
+
+@pytest.fixture(scope="module", params=[0, 0.5, 0.9])
+def many_effects(request):
+    """600 unrelated variables of each of three kinds, and a real conflict, beside 1,000 random effects."""
+    rng, phi = np.random.default_rng(1), request.param
+    z = autocorrelated(rng, phi, (*SHAPE, 600))
+    clash = 5 + autocorrelated(rng, phi, SHAPE) * np.sqrt(0.5)
+    effects = autocorrelated(rng, phi, (*SHAPE, 1000))
+    posterior = {"normal": z, "skewed": np.exp(z), "heavy": np.tan(np.pi * (stats.norm.cdf(z) - 0.5))}
+    fit = {
+        "posterior": posterior | {"clash": clash},
+        "log_prior": {"clash": stats.norm.logpdf(clash), "effects": stats.norm.logpdf(effects)},
+        "log_likelihood": {"y": stats.norm.logpdf(10, clash), "z": stats.norm.logpdf(1, effects)},
+    }
+    return phi, jd.report.sensitivity(fit)
+
+
+@pytest.mark.parametrize("kind", ["normal", "skewed", "heavy"])
+def test_random_effects_do_not_flag_unrelated_variables(many_effects, kind):
+    rows = many_effects[1].table.filter(like=kind, axis=0)
+    assert (rows["prior"] > 0.05).mean() > 0.7  # what the threshold alone would flag
+    assert rows["verdict"].isin(FLAGS).mean() <= 0.03
+
+
+def test_a_real_conflict_is_still_found(many_effects):
+    phi, report = many_effects
+    assert report.table.loc["clash", "verdict"] in (FLAGS if phi == 0.9 else ["conflict"])
+    assert "draws would settle it" in " ".join(str(report).split())
