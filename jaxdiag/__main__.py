@@ -1,0 +1,6 @@
+"""``python -m jaxdiag``."""
+
+from jaxdiag.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="jaxdiag")

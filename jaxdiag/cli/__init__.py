@@ -1,0 +1,15 @@
+"""The ``jaxdiag`` command. Modules here import JAX only once a command runs."""
+
+import click
+
+from jaxdiag import __version__
+from jaxdiag.cli.sensitivity import sensitivity
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]}, commands=[sensitivity])
+@click.version_option(__version__, prog_name="jaxdiag")
+def main() -> None:
+    """Can I trust this inference?
+
+    Exits 0 when a command ran, 1 under --strict when a verdict is not ok, and 2 on bad input.
+    """

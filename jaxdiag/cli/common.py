@@ -1,0 +1,68 @@
+"""What every command does alike: errors, the compilation cache and output files."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import platformdirs
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import printable
+
+PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+@contextlib.contextmanager
+def short_errors() -> Iterator[None]:
+    """Turn an input error into a message and exit status 2."""
+    try:
+        yield
+    except InputError as error:
+        raise BadInput("\n".join(map(printable, str(error).split("\n")))) from error
+
+
+def use_compilation_cache() -> None:
+    """Keep compiled kernels between runs, in a private folder, since JAX runs what it finds there."""
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:
+        folder = platformdirs.user_cache_path("jaxdiag")
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.chmod(0o700)
+        except OSError:
+            return  # a read-only home costs time, not results
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def check_plot_path(path: Path, inputs: Sequence[Path]) -> None:
+    """Refuse a plot's path before any work is done."""
+    if path.suffix.lower() not in PLOT_SUFFIXES:
+        raise InputError(f"Cannot plot to {path}: end its name with one of {', '.join(PLOT_SUFFIXES)}.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot plot to {path}: there is no folder {path.parent}.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"Cannot plot to {path}: it is one of the input files.")
+
+
+def save_plot(path: Path, draw: Callable[[Any], object]) -> None:
+    """Draw on new axes and replace ``path`` whole, or not at all."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    draw(figure.subplots())
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            figure.savefig(draft, dpi=150)
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot plot to {path}: {error.strerror}.") from error
