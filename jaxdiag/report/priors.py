@@ -1,5 +1,6 @@
 """Tell from the draws what kind of prior each term is, since a saved fit does not say."""
 
+import itertools
 import math
 from dataclasses import dataclass, field
 
@@ -44,12 +45,13 @@ def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
 def elements_with_flat_prior(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
     """The posterior elements whose own term is the same at every draw, as a uniform prior's is."""
     flat = set()
-    for name, term in terms.data_vars.items():
-        if (pair := _paired(term, posterior)) is not None:
-            constant = (pair[1] == pair[1][0]).all(axis=0)
-            flat |= {
-                e for e, is_flat in zip(element_names(posterior[name]), constant, strict=True) if is_flat
-            }
+    for name in terms.data_vars.keys() & posterior.data_vars.keys():
+        pair = _paired(terms[name], posterior)
+        # A multivariate prior has one value for all of its variable's elements.
+        density = sample_values(terms[name]).reshape(-1, 1) if pair is None else pair[1]
+        if (constant := (density == density[:1]).all(axis=0)).any():
+            names = element_names(posterior[name])
+            flat.update(itertools.compress(names, np.broadcast_to(constant, len(names))))
     return flat
 
 

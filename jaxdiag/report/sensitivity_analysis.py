@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.status import Status
 from jaxdiag.report.fit import HOW_TO_ADD, Fit, open_fit
 from jaxdiag.report.priors import classify, elements_with_flat_prior
 from jaxdiag.report.selection import Names, names_in
@@ -110,8 +111,11 @@ def _choose(terms: xr.Dataset, group: str, asked: Names | None, posterior: xr.Da
 
 def _power_scale(draws: np.ndarray, totals: dict[str, np.ndarray]) -> dict[str, Sensitivity]:
     """Every total in one call, so that each variable is sorted once."""
+    terms = np.stack(list(totals.values()), axis=-1)
     with jax.enable_x64(True):
-        result = jax.device_get(power_scaling(draws, np.stack(list(totals.values()), axis=-1)))
+        result = jax.device_get(power_scaling(draws, terms))
+    if (result.status & Status.CONSTANT).all() and (terms == terms[0, 0]).all():
+        raise InputError("Neither the variables nor the log densities vary, so the sampler never moved.")
     return {
         key: Sensitivity(result.value[:, i], result.noise[:, i], result.status[:, i])
         for i, key in enumerate(totals)

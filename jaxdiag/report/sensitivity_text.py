@@ -13,6 +13,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from jaxdiag._core.text import listing, printable
+from jaxdiag.io.stan_terms import TOTALS
 from jaxdiag.report.fit import HOW_TO_ADD
 from jaxdiag.report.render import columns, unwrapped
 from jaxdiag.report.verdicts import ADVICE, CONSTANT, NO_PRIOR, PRIOR_ALONE
@@ -69,7 +70,8 @@ def _heading(report: SensitivityReport) -> Iterator[Text]:
 def _terms(component: str, scaled: Scaled) -> Iterator[Text]:
     yield Text(f"{component} terms scaled: {listing(scaled.terms, 20) or 'none in the fit'}")
     if others := [name for name in scaled.left_out if name not in scaled.hierarchical]:
-        yield Text(f"  Not selected: {listing(others)}")
+        has_total = set(scaled.terms) & set(TOTALS.values())
+        yield Text(f"  {'Not added to that total' if has_total else 'Not selected'}: {listing(others)}")
     if scaled.hierarchical and scaled.hierarchical == scaled.terms:
         yield Text(
             "  None of these is a function of its own variable alone. Scaling a hierarchical prior flags its "
@@ -145,7 +147,7 @@ def _remarks(report: SensitivityReport) -> Iterator[Text]:
     if constants := report.constants:
         yield Text(f"Constant, so not judged: {listing(constants)}")
         if len(constants) == len(report.table):
-            yield Text("Nothing was judged. If these are parameters, the sampler never moved.", style="bold")
+            yield Text("Nothing was judged.", style="bold")
     if "stan" in report.sampler and report.table.index.str.endswith("0]").any():
         yield Text("Indices count from 0: x[0] is Stan's x[1].")
     for group, scaled in (("log_prior", report.prior), ("log_likelihood", report.likelihood)):

@@ -32,6 +32,12 @@ def test_constant_and_non_finite_variables_are_undefined_alone(fit, bad):
     assert "broken: a draw is NaN or infinite" in " ".join(str(report).split())
 
 
+def test_a_sampler_that_never_moved_is_not_a_pass(fit):
+    stuck = {group: {n: np.full(SHAPE, v[0, 0]) for n, v in arrays.items()} for group, arrays in fit.items()}
+    with pytest.raises(jd.InputError, match="never moved"):
+        table(stuck)
+
+
 def test_a_float32_correlation_diagonal_is_constant(fit, rng):
     rows = np.float32(rng.normal(size=(*SHAPE, 3, 5)))
     rows /= np.linalg.norm(rows, axis=-1, keepdims=True)

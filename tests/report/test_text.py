@@ -36,9 +36,9 @@ def test_without_a_log_prior_the_likelihood_half_is_reported(rng):
     assert all(word in str(report) for word in ("PyMC:", "Stan:", "NumPyro:"))
 
 
-def test_a_fit_of_constants_says_that_nothing_was_judged():
-    report = jd.report.sensitivity({"posterior": {"x": np.ones(SHAPE)}, "log_prior": {"x": np.ones(SHAPE)}})
-    assert "Nothing was judged" in str(report)
+def test_constants_alone_say_that_nothing_was_judged(rng):
+    fit = three_verdicts(rng) | {"posterior": {"x": np.ones(SHAPE)}}
+    assert "Nothing was judged" in str(jd.report.sensitivity(fit))
 
 
 def test_names_stay_text(rng):

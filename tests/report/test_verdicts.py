@@ -57,6 +57,13 @@ def test_an_unidentified_parameter_under_a_uniform_prior_is_not_ok(rng, likeliho
     assert jd.report.sensitivity(fit).table.loc["u", "verdict"] == verdict
 
 
+def test_a_flat_multivariate_prior_needs_the_likelihood_too(rng):
+    fit = normal_fit(rng, x=(0, 100, 1, 1))
+    fit["posterior"]["p"], fit["log_prior"]["p"] = rng.dirichlet([1, 1], SHAPE), np.zeros(SHAPE)
+    del fit["log_likelihood"]
+    assert jd.report.sensitivity(fit).table["verdict"].tolist() == ["ok", "inconclusive", "inconclusive"]
+
+
 @pytest.fixture(scope="module", params=[0, 0.5, 0.9])
 def many_effects(request):
     """600 unrelated variables of each of three kinds, and a real conflict, beside 1,000 random effects."""

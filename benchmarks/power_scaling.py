@@ -1,0 +1,120 @@
+"""Time jaxdiag and ArviZ on the same synthetic fit, and check that their answers agree."""
+
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import arviz_peer
+import click
+import jax
+import numpy as np
+import xarray as xr
+
+import jaxdiag as jd
+
+CHAINS = 4
+COLD_ROUNDS = 3
+
+
+def synthetic_fit(variables: int, draws: int) -> xr.DataTree:
+    """Normal draws, the first few of which the prior and the likelihood pull apart."""
+    x = np.random.default_rng(0).normal(size=(CHAINS, draws // CHAINS, variables))
+    pulled, dims = x[..., :8], ("chain", "draw")
+    groups = {
+        "posterior": {"x": ((*dims, "element"), x)},
+        "log_prior": {"total": (dims, -((pulled + 1) ** 2).sum(axis=-1) / 4)},
+        "log_likelihood": {"total": (dims, -((pulled - 1) ** 2).sum(axis=-1) / 4)},
+    }
+    coords = {"chain": np.arange(CHAINS), "draw": np.arange(x.shape[1])}
+    return xr.DataTree.from_dict({name: xr.Dataset(group, coords) for name, group in groups.items()})
+
+
+def seconds(function: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def print_race(contenders: dict[str, Callable[[], object]], rounds: int) -> None:
+    """Take turns, so that a busy moment slows everyone. The first contender is the peer."""
+    times = [[seconds(function) for function in contenders.values()] for _ in range(rounds)]
+    for name, own in zip(contenders, zip(*times, strict=True), strict=True):
+        ratios = [row[0] / mine for row, mine in zip(times, own, strict=True)]
+        spread = f"({min(ratios):.1f} to {max(ratios):.1f})"
+        print(f"  {name:28}{statistics.median(own):8.3f} s{statistics.median(ratios):7.1f}×  {spread}")
+
+
+def check_agreement(ours: np.ndarray, theirs: np.ndarray, name: str) -> None:
+    gap = np.abs(ours - theirs)
+    print(f"  {name}: median gap {np.median(gap / theirs):.2%}, largest {gap.max():.4f}")
+    if not (gap <= 0.002 + 0.03 * theirs).all():
+        raise click.ClickException(f"The {name} is further than 0.002 + 3% from ArviZ.")
+
+
+def warm(path: Path, rounds: int) -> None:
+    fit, peer_fit = jd.io.read(path), arviz_peer.load(str(path))
+    terms = np.stack([fit[group]["total"].values for group in ("log_prior", "log_likelihood")], axis=-1)
+    with jax.enable_x64(True):
+        arrays = jax.device_put((fit["posterior"]["x"].values, terms))
+        start = time.perf_counter()
+        kernel = jax.jit(jd.sensitivity.power_scaling).lower(*arrays).compile()
+        print(f"Tracing and compiling the kernel, once for each shape: {time.perf_counter() - start:.2f} s")
+
+        print("Agreement with ArviZ")
+        theirs = np.stack([result["x"].values for result in arviz_peer.sensitivities(peer_fit)], axis=-1)
+        check_agreement(np.asarray(kernel(*arrays).value), theirs, "kernel")
+        check_agreement(
+            jd.report.sensitivity(fit).table[["prior", "likelihood"]].to_numpy(), theirs, "report"
+        )
+
+        print(f"Warm: median time, median ratio and range of {rounds} rounds")
+        contenders: dict[str, Callable[[], object]] = {
+            "ArviZ": lambda: arviz_peer.sensitivities(peer_fit),
+            "kernel": lambda: jax.block_until_ready(kernel(*arrays)),
+            "report, with its text": lambda: str(jd.report.sensitivity(fit)),
+        }
+        print_race(contenders, rounds)
+
+
+def cold(path: Path, title: str, scratch: Path) -> None:
+    def run(*words: str | Path, cache: str = "") -> None:
+        folder = scratch / cache if cache else tempfile.mkdtemp(dir=scratch)
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder)}
+        subprocess.run([sys.executable, *words], env=environment, check=True, capture_output=True)
+
+    command = partial(run, "-m", "jaxdiag", "sensitivity", path)
+    command(cache="kept")
+    print(f"Whole command in a new process, {title}")
+    contenders: dict[str, Callable[[], object]] = {
+        "ArviZ script": partial(run, arviz_peer.__file__, path),
+        "jaxdiag, empty cache": command,
+        "jaxdiag, kernel cached": partial(command, cache="kept"),
+    }
+    print_race(contenders, COLD_ROUNDS)
+
+
+@click.command(help=__doc__)
+@click.option("--variables", default=1024, type=click.IntRange(min=1), show_default=True)
+@click.option("--draws", default=4000, type=click.IntRange(min=100), show_default=True)
+@click.option("--rounds", default=9, type=click.IntRange(min=1), show_default=True)
+def main(variables: int, draws: int, rounds: int) -> None:
+    print(f"{variables:,} variables × {draws:,} draws, prior and likelihood, float64")
+    versions = f"Python {platform.python_version()}, JAX {jax.__version__}, ArviZ {arviz_peer.VERSION}"
+    print(f"{versions}; device {jax.devices()[0].device_kind}, {os.cpu_count()} cores")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "fit.nc")
+        synthetic_fit(variables, draws).to_netcdf(path, engine="h5netcdf")
+        warm(path, rounds)
+        cold(path, "this fit", Path(folder))
+        cold(jd.data.EIGHT_SCHOOLS, "the eight schools", Path(folder))
+
+
+if __name__ == "__main__":
+    main()
