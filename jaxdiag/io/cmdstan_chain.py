@@ -31,7 +31,7 @@ def read_chain(path: Path) -> Chain:
     """Read a file, refusing one that is not a whole run of the sampler."""
     settings, lines = _split_comments(path)
     _check_method(path, settings.get("method", "sample"))
-    columns = _columns(path, lines[0][1] if lines else "", has_method="method" in settings)
+    columns = _columns(path, lines[0][1] if lines else "")
     if len(lines) == 1:
         raise InputError(f"{path} has a header but no draws. Did the sampler fail?")
     rows = _numbers(path, lines[1:], columns)
@@ -44,10 +44,10 @@ def _split_comments(path: Path) -> tuple[dict[str, str], list[tuple[int, str]]]:
     lines = []
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, start=1):
-            text = line.strip()
+            text = line.strip().rstrip(",")  # spreadsheets pad short lines
             if setting := _SETTING.match(text):
                 settings.setdefault(setting[1].lower(), setting[2].lower())
-            elif text.strip(",") and not text.startswith(("#", '"#')):
+            elif text and not text.startswith(("#", '"#')):
                 lines.append((number, text))
     return settings, lines
 
@@ -62,7 +62,7 @@ def _check_method(path: Path, method: str) -> None:
         raise InputError(f"{path} holds {what}, not MCMC chains. Give the files of a run with method=sample.")
 
 
-def _columns(path: Path, header: str, *, has_method: bool) -> list[str]:
+def _columns(path: Path, header: str) -> list[str]:
     if "\0" in header or "\ufffd" in header:
         raise InputError(f"{path} is neither netCDF-4 nor UTF-8 text. Unpack it, or save it as UTF-8 CSV.")
     if "lp__" in header and re.search(r"[;\t|]", header):
@@ -70,10 +70,10 @@ def _columns(path: Path, header: str, *, has_method: bool) -> list[str]:
     columns = _fields(header)
     if {"lp_approx__", "log_g__", "log_q__"} & set(columns):
         raise InputError(f"{path} holds an approximation, not MCMC chains. Give a run with method=sample.")
-    if "lp__" not in columns and not (has_method and len(columns) > 1):
+    if "lp__" not in columns:
         raise InputError(
             f"{path} is not CmdStan's CSV: its first line outside the comments, {header[:40]!r}, has no lp__ "
-            "column. Give the files that CmdStan wrote, or a netCDF file saved by ArviZ."
+            "column. Give the files as CmdStan wrote them, or a netCDF file saved by ArviZ."
         )
     return columns
 

@@ -44,7 +44,7 @@ def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
 
 def elements_with_flat_prior(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
     """The posterior elements whose own term is the same at every draw, as a uniform prior's is."""
-    flat = set()
+    flat: set[str] = set()
     for name in terms.data_vars.keys() & posterior.data_vars.keys():
         pair = _paired(terms[name], posterior)
         # A multivariate prior has one value for all of its variable's elements.
@@ -95,8 +95,9 @@ def _turning_share(x: np.ndarray, density: np.ndarray) -> float:
     density = density.astype(np.float64)
     steps = np.diff(density[np.argsort(x)])
     rising = steps[abs(steps) > rounding] > 0
-    moves = np.count_nonzero(abs(np.diff(density)) > rounding)
-    return np.count_nonzero(rising[1:] != rising[:-1]) / max(moves, 50)
+    moves = int((abs(np.diff(density)) > rounding).sum())
+    # A few turns among few moves prove nothing.
+    return int((rising[1:] != rising[:-1]).sum()) / max(moves, 50)
 
 
 def _is_standard_normal(x: np.ndarray, density: np.ndarray) -> bool:

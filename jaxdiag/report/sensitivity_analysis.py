@@ -131,7 +131,9 @@ def _table(
     draws: int,
 ) -> pd.DataFrame:
     def estimates(result: Sensitivity | None) -> list[Any]:
-        return [None] * len(names) if result is None else list(map(Estimate, result.value, result.noise))
+        if result is None:
+            return [None] * len(names)
+        return list(map(Estimate, result.value.tolist(), result.noise.tolist()))
 
     statuses = np.bitwise_or.reduce([result.status for result in (prior, likelihood) if result is not None])
     missing = Estimate(math.nan, math.nan)

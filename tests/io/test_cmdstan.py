@@ -59,10 +59,11 @@ def test_tuples_complex_numbers_and_non_finite_values(tmp_path):
         lambda text: "\ufeff" + text,
         lambda text: text.replace("\n", "\n\n").replace(",", ", "),
         lambda text: text.rstrip(),
+        lambda text: text.replace("\n", ",\n"),
         lambda text: "".join(f"{line}{',' * (3 - line.count(','))}\n" for line in text.splitlines()),
         lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines()),
     ],
-    ids=["CRLF", "BOM", "spaced", "no last newline", "spreadsheet padding", "quoted"],
+    ids=["CRLF", "BOM", "spaced", "no last newline", "trailing comma", "spreadsheet padding", "quoted"],
 )
 def test_harmless_changes_of_form(chain, resave):
     chain.write_bytes(resave(chain.read_text()).encode())
@@ -78,6 +79,7 @@ def test_harmless_changes_of_form(chain, resave):
         (lambda text: "lp_approx__,lp__,x\n1,2,3\n", "an approximation"),
         (lambda text: "stepsize__,lp__,x\n1,2,3\n2,2,3\n", "seems to include warm-up"),
         (lambda text: "name,age\nA,3\n", "not CmdStan's CSV"),
+        (lambda text: "My run,,\n" + text, "first line outside the comments, 'My run'"),
         (lambda text: text.replace(",", ";"), "not separated by commas"),
         (lambda text: text[: text.index("0,7,1") + 3], "line 17: 2 values for 4 columns"),
         (lambda text: text.replace("0,7,1,1\n", ""), "7 rows of draws where its settings give 8"),
