@@ -46,6 +46,18 @@ def as_log_values(name: str, values: Any, draws: Any, *, scalar: bool = False) -
     return values - (np.nan_to_num(values.max(), posinf=0, neginf=0) if scalar else typical_value(values))
 
 
+def fill_ignored(values: Any, log_weights: Any) -> Any:
+    """Give draws of no weight the value of a kept one, so that padding cannot spoil centring on the host."""
+    if log_weights is None or isinstance(log_weights, jax.core.Tracer) or not _will_be_downcast(values):
+        return values
+    kept = np.asarray(log_weights) != -np.inf
+    if kept.shape != values.shape[:2] or kept.all() or not kept.any():
+        return values
+    filled = values.copy()
+    filled[~kept] = values[np.unravel_index(kept.argmax(), kept.shape)]
+    return filled
+
+
 def _will_be_downcast(values: Any) -> bool:
     return isinstance(values, np.ndarray) and jax.dtypes.canonicalize_dtype(values.dtype) != values.dtype
 

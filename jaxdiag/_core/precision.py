@@ -12,8 +12,11 @@ def relative_step(dtype: Any) -> float:
 
 
 def is_constant(low: Any, high: Any, step: float) -> Any:
-    """Whether a range is only rounding, like that of a computed correlation matrix's diagonal."""
-    return high - low <= 4 * step * abs(low) + 4 * step * abs(high)
+    """Whether a range is only rounding, like that of a computed correlation matrix's diagonal.
+
+    The allowance stops growing at size 1. A few steps of a large value, such as a float32 date, are real.
+    """
+    return (high - low <= 8 * step) & (high - low <= 4 * step * abs(low) + 4 * step * abs(high))
 
 
 def has_lost_precision(resolution: Any, sd: Any) -> Any:

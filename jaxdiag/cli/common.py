@@ -1,6 +1,8 @@
 """What every command does alike: errors, the compilation cache and output files."""
 
 import contextlib
+import io
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -21,11 +23,20 @@ class BadInput(click.ClickException):
 
 @contextlib.contextmanager
 def short_errors() -> Iterator[None]:
-    """Turn an input error into a message and exit status 2."""
+    """Turn bad input, or a path that the system refuses, into a message and exit status 2."""
     try:
         yield
-    except InputError as error:
+    except (InputError, OSError) as error:
         raise BadInput("\n".join(map(printable, str(error).split("\n")))) from error
+
+
+def show(renderable: Any) -> None:
+    """Print a report, spelling out any character that the output's encoding lacks."""
+    from rich.console import Console
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    Console().print(renderable, crop=False)
 
 
 def use_compilation_cache() -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from jaxdiag.cli.common import check_plot_path, save_plot, short_errors, use_compilation_cache
+from jaxdiag.cli.common import check_plot_path, save_plot, short_errors, show, use_compilation_cache
 
 _DEFAULT_THRESHOLD = 0.05
 
@@ -45,8 +45,6 @@ def sensitivity(
       jaxdiag sensitivity fit.nc --plot sensitivity.png
       jaxdiag sensitivity output_*.csv --prior tau --strict
     """
-    from rich.console import Console
-
     import jaxdiag as jd
     from jaxdiag.report.sensitivity_text import render
 
@@ -71,6 +69,6 @@ def sensitivity(
         command += [word for term in likelihood for word in ("--likelihood", term)]
         command += [word for name in var for word in ("--var", name)]
         command += ["--threshold", str(threshold)] * (threshold != _DEFAULT_THRESHOLD)
-        Console().print(render(report, fold=not show_all, command=command), crop=False)
+        show(render(report, fold=not show_all, command=command))
     if strict and not report.ok:
         raise SystemExit(1)

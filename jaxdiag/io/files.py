@@ -36,6 +36,6 @@ def read(path_or_paths: PathLike | Iterable[PathLike]) -> xr.DataTree:
 def _is_netcdf(path: Path) -> bool:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the files in it, such as {path / '*.csv'}.")
-    if path.stat().st_size == 0:
+    if path.stat().st_size == 0 and path.is_file():  # a pipe has no size
         raise InputError(f"{path} is empty.")
     return path.suffix.lower() == ".nc" or h5py.is_hdf5(path)

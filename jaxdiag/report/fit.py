@@ -78,7 +78,19 @@ def _with_sample_dims(group: xr.Dataset, name: str) -> xr.Dataset:
         )
     if group.sizes["draw"] == 0 or group.sizes.get("chain") == 0:
         raise InputError(f"The {name} group has no draws.")
+    group = _without_repeated_dims(group)
     return group if "chain" in group.dims else group.expand_dims("chain")
+
+
+def _without_repeated_dims(group: xr.Dataset) -> xr.Dataset:
+    """A matrix saved over (k, k) cannot be indexed, so its second k becomes k_2, with the same labels."""
+    for name, variable in group.variables.items():
+        old = variable.dims
+        if len(set(old)) < len(old):
+            new = [f"{dim}_{old[:i].count(dim) + 1}" if dim in old[:i] else dim for i, dim in enumerate(old)]
+            labels = {n: group.get_index(o).to_numpy() for n, o in zip(new, old, strict=True) if n != o}
+            group = group.assign({name: (new, variable.values, variable.attrs)}).assign_coords(labels)
+    return group
 
 
 def _aligned(terms: xr.Dataset, posterior: xr.Dataset, dim: str, group: str) -> xr.Dataset:

@@ -1,6 +1,5 @@
 """Tell from the draws what kind of prior each term is, since a saved fit does not say."""
 
-import itertools
 import math
 from dataclasses import dataclass, field
 
@@ -9,7 +8,6 @@ import xarray as xr
 
 from jaxdiag._core.precision import relative_step
 from jaxdiag.report.fit import sample_values
-from jaxdiag.report.variables import element_names
 
 _ELEMENTS_TESTED = 16
 _COARSEST_ROUNDING = 0.01
@@ -31,7 +29,7 @@ class PriorKinds:
 def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
     kinds = PriorKinds()
     for name, term in terms.data_vars.items():
-        pair = _paired(term, posterior)
+        pair = paired(term, posterior[name]) if name in posterior.data_vars else None
         columns = [] if pair is None else _some_finite_columns(*pair)
         if not columns:
             kinds.untested.append(str(name))
@@ -42,24 +40,8 @@ def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
     return kinds
 
 
-def elements_with_flat_prior(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
-    """The posterior elements whose own term is the same at every draw, as a uniform prior's is."""
-    flat: set[str] = set()
-    for name in terms.data_vars.keys() & posterior.data_vars.keys():
-        pair = _paired(terms[name], posterior)
-        # A multivariate prior has one value for all of its variable's elements.
-        density = sample_values(terms[name]).reshape(-1, 1) if pair is None else pair[1]
-        if (constant := (density == density[:1]).all(axis=0)).any():
-            names = element_names(posterior[name])
-            flat.update(itertools.compress(names, np.broadcast_to(constant, len(names))))
-    return flat
-
-
-def _paired(term: xr.DataArray, posterior: xr.Dataset) -> tuple[np.ndarray, np.ndarray] | None:
-    """The variable of the term's name and the term, each shaped (pooled draw, element), if they match."""
-    if term.name not in posterior.data_vars:
-        return None
-    variable = posterior[term.name]
+def paired(term: xr.DataArray, variable: xr.DataArray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The variable and the term, each shaped (pooled draw, element), if their shapes match."""
     x, density = sample_values(variable), sample_values(_in_order_of(variable, term))
     shape = (math.prod(x.shape[:2]), math.prod(x.shape[2:]))
     return (x.reshape(shape), density.reshape(shape)) if x.shape == density.shape else None
@@ -91,6 +73,8 @@ def _turning_share(x: np.ndarray, density: np.ndarray) -> float:
 
     The share is of the chain's moves, so that neither repeated draws nor a discrete x distort it.
     """
+    if _repeats_with_x(x, density):
+        return 0.0
     rounding = _rounding(density)
     density = density.astype(np.float64)
     steps = np.diff(density[np.argsort(x)])
@@ -98,6 +82,17 @@ def _turning_share(x: np.ndarray, density: np.ndarray) -> float:
     moves = int((abs(np.diff(density)) > rounding).sum())
     # A few turns among few moves prove nothing.
     return int((rising[1:] != rising[:-1]).sum()) / max(moves, 50)
+
+
+def _repeats_with_x(x: np.ndarray, density: np.ndarray) -> bool:
+    """Whether the term is the same each time the chain comes back to a value of x.
+
+    That settles it for counts and for tight float32 priors, whose rounding can look like a parent.
+    """
+    arrivals = np.flatnonzero(x[1:] != x[:-1]) + 1
+    order = arrivals[np.argsort(x[arrivals])]
+    returns = x[order][1:] == x[order][:-1]
+    return bool(returns.sum() >= 5 and (density[order][1:] == density[order][:-1])[returns].all())
 
 
 def _is_standard_normal(x: np.ndarray, density: np.ndarray) -> bool:

@@ -11,13 +11,14 @@ import xarray as xr
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import Status
+from jaxdiag.report.blind_spots import find_blind_spots
 from jaxdiag.report.fit import HOW_TO_ADD, Fit, open_fit
-from jaxdiag.report.priors import classify, elements_with_flat_prior
+from jaxdiag.report.priors import classify
 from jaxdiag.report.selection import Names, names_in
 from jaxdiag.report.sensitivity_result import Alternative, Scaled, SensitivityReport
+from jaxdiag.report.sensitivity_table import verdict_table
 from jaxdiag.report.terms import choose_terms, summed
 from jaxdiag.report.variables import flatten_chosen
-from jaxdiag.report.verdicts import Estimate, judge
 from jaxdiag.sensitivity import Sensitivity, power_scaling
 from jaxdiag.sensitivity.noise import MIN_DRAWS
 
@@ -45,8 +46,8 @@ def sensitivity(
         >>> report.table.loc["mu", "verdict"]
         'conflict'
     """
-    if not 0 < threshold < math.inf:
-        raise InputError(f"The threshold must be a positive number, such as 0.05, but it is {threshold}.")
+    if not 1e-9 <= threshold < math.inf:
+        raise InputError(f"The threshold must be a positive number, at least 1e-9, not {threshold}.")
     fit = open_fit(data)
     _check_can_be_judged(fit)
     draws, names = flatten_chosen(fit.posterior, var_names)
@@ -63,10 +64,14 @@ def sensitivity(
     }
     totals = {key: summed(groups[group][terms], group) for key, (group, terms) in columns.items() if terms}
     results = _power_scale(draws, totals)
-    flat = elements_with_flat_prior(groups["log_prior"], fit.posterior) if scaled_prior.terms else set()
+    blind_spots = find_blind_spots(
+        groups.get("log_prior", xr.Dataset()), fit.posterior, scaled_prior.terms, scaled_prior.hierarchical
+    )
 
     def table(key: str) -> pd.DataFrame:
-        return _table(names, results.get(key), results.get("likelihood"), flat, threshold, draws[..., 0].size)
+        return verdict_table(
+            names, draws, results.get(key), results.get("likelihood"), blind_spots, threshold
+        )
 
     return SensitivityReport(
         table=table("prior"),
@@ -120,29 +125,3 @@ def _power_scale(draws: np.ndarray, totals: dict[str, np.ndarray]) -> dict[str, 
         key: Sensitivity(result.value[:, i], result.noise[:, i], result.status[:, i])
         for i, key in enumerate(totals)
     }
-
-
-def _table(
-    names: list[str],
-    prior: Sensitivity | None,
-    likelihood: Sensitivity | None,
-    flat: set[str],
-    threshold: float,
-    draws: int,
-) -> pd.DataFrame:
-    def estimates(result: Sensitivity | None) -> list[Any]:
-        if result is None:
-            return [None] * len(names)
-        return list(map(Estimate, result.value.tolist(), result.noise.tolist()))
-
-    statuses = np.bitwise_or.reduce([result.status for result in (prior, likelihood) if result is not None])
-    missing = Estimate(math.nan, math.nan)
-    rows = []
-    for name, p, lik, status in zip(
-        names, estimates(prior), estimates(likelihood), statuses.tolist(), strict=True
-    ):
-        is_flat = name in flat or p == Estimate(0.0, 0.0)
-        verdict = judge(p, lik, status=status, flat=is_flat, threshold=threshold, draws=draws)
-        rows.append((*(p or missing), *(lik or missing), *verdict))
-    columns = ["prior", "prior_noise", "likelihood", "likelihood_noise", "verdict", "reason", "draws_needed"]
-    return pd.DataFrame(rows, pd.Index(names, name="name"), columns).astype({"draws_needed": float})

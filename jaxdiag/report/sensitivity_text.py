@@ -16,7 +16,7 @@ from jaxdiag._core.text import listing, printable
 from jaxdiag.io.stan_terms import TOTALS
 from jaxdiag.report.fit import HOW_TO_ADD
 from jaxdiag.report.render import columns, unwrapped
-from jaxdiag.report.verdicts import ADVICE, CONSTANT, NO_PRIOR, PRIOR_ALONE
+from jaxdiag.report.verdicts import ADVICE, CONSTANT, NO_PRIOR
 
 if TYPE_CHECKING:
     from jaxdiag.report.sensitivity_result import Scaled, SensitivityReport
@@ -117,8 +117,6 @@ def _reason(reason: str, rows: pd.DataFrame) -> str:
     if reason == NO_PRIOR:
         return "The fit has no log prior."
     sentence = f"{listing(rows.index, 5)}: {reason}"
-    if reason == PRIOR_ALONE:
-        return f"{sentence}, which cannot show whether bounds decide it."
     needed = rows["draws_needed"].max()
     return f"{sentence}." if math.isnan(needed) else f"{sentence}; about {needed:,.0f} draws would settle it."
 

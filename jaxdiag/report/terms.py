@@ -16,7 +16,7 @@ def choose_terms(terms: xr.Dataset, group: str, asked: Names | None) -> list[str
     """The terms asked for, or all. Stan's total is counted once, and a tag ``a`` means ``lprior_a``."""
     known, total = names_in(terms), TOTALS[group]
     if asked is not None:
-        asked = [f"{total}_{n}" if n not in known and f"{total}_{n}" in known else n for n in as_names(asked)]
+        asked = [_untagged(name, total, known) for name in as_names(asked)]
     chosen = select_names(asked, known, f"{group} term")
     if total not in chosen:
         return chosen
@@ -26,6 +26,12 @@ def choose_terms(terms: xr.Dataset, group: str, asked: Names | None) -> list[str
             f"{excluded[0][1:]} cannot be taken out of {total}. Name the parts to scale instead."
         )
     return [name for name in chosen if name not in parts]
+
+
+def _untagged(name: str, total: str, known: list[str]) -> str:
+    tag = name.removeprefix("~")
+    is_tag = tag not in known and f"{total}_{tag}" in known
+    return f"{name.removesuffix(tag)}{total}_{tag}" if is_tag else name
 
 
 def summed(terms: xr.Dataset, group: str) -> np.ndarray:
@@ -65,7 +71,7 @@ def _non_finite_error(term: xr.DataArray, values: np.ndarray, subtotal: np.ndarr
     return InputError(
         f"The {group} term {listing([element_names(term)[element]])} is {subtotal[chain, draw]} at chain "
         f"{term.get_index('chain')[chain]}, draw {term.get_index('draw')[draw]}{others}. "
-        "Correct how it is computed, or scale other terms only."
+        "Correct how it is computed, or remove it from the fit."
     )
 
 

@@ -12,7 +12,7 @@ from jaxdiag._core.precision import relative_step, to_unit_range
 from jaxdiag._core.text import suggestion
 from jaxdiag.io.groups import SAMPLE_DIMS
 from jaxdiag.report.fit import sample_values
-from jaxdiag.report.selection import Names, as_names, names_in
+from jaxdiag.report.selection import Names, as_names, names_in, select_names
 
 
 def event_dims(variable: xr.DataArray) -> list[str]:
@@ -47,9 +47,10 @@ def flatten(posterior: xr.Dataset) -> tuple[np.ndarray, list[str]]:
 
 def flatten_chosen(posterior: xr.Dataset, asked: Names | None) -> tuple[np.ndarray, list[str]]:
     """:func:`flatten` for whole variables such as ``theta`` and for elements such as ``theta[0]``."""
-    if asked is None:
-        return flatten(posterior)
-    chosen = [_find(posterior, name) for name in as_names(asked)]
+    asked = None if asked is None else as_names(asked)
+    if asked is None or any(name.startswith("~") for name in asked):
+        return flatten(posterior[select_names(asked, names_in(posterior), "posterior variable")])
+    chosen = [_find(posterior, name) for name in asked]
     draws, names = flatten(posterior[as_names(variable for variable, _ in chosen)])
     wanted = {element for _, elements in chosen for element in elements}
     columns = [column for column, name in enumerate(names) if name in wanted]

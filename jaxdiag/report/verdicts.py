@@ -25,13 +25,13 @@ ADVICE = {  # most pressing first
         "Neither moves this, so bounds or a prior that was not scaled may be deciding it. Check that it is "
         "identified, and refit with other bounds."
     ),
-    "inconclusive": "These draws cannot settle it, so do not read it as a pass.",
+    "inconclusive": "This is not settled, so do not read it as a pass.",
     "undefined": "No verdict is possible.",
-    "ok": "Scaling the prior hardly moves this. Nothing to do.",
+    "ok": "The scaled priors hardly move this, so no change is needed.",
 }
+_WHEN_PRIOR_IS_HIGH = {"high": "conflict", "low": "weak-likelihood", "unknown": "prior-sensitive"}
 CONSTANT = "constant"
 NO_PRIOR = "no log prior"
-PRIOR_ALONE = "judged on the prior alone"
 
 
 class Estimate(NamedTuple):
@@ -61,11 +61,10 @@ def judge(
     likelihood: Estimate | None,
     *,
     status: int,
-    flat: bool,
     threshold: float,
     draws: int,
 ) -> Verdict:
-    """The verdict on one variable. ``flat`` says that its prior is known to be flat."""
+    """The verdict on one variable, from its two levels."""
     if status & Status.CONSTANT:
         return Verdict("undefined", CONSTANT)
     if status & Status.NON_FINITE_DRAWS:
@@ -74,29 +73,17 @@ def judge(
         return Verdict("undefined", str(Status(status).name).lower().replace("_", " "))
     if prior is None:
         return Verdict("undefined", NO_PRIOR)
-    match level(prior, threshold), level(likelihood, threshold):
-        case "unknown", _:
-            return Verdict(
-                "inconclusive", "noise hides the prior's effect", _draws_needed(prior, threshold, draws)
-            )
-        case "high", other:
-            return Verdict(
-                {"high": "conflict", "low": "weak-likelihood", "unknown": "prior-sensitive"}[other]
-            )
-        case _, "low":
-            return Verdict("uninformed")
-        case _, "high":
-            return Verdict("ok")
-    if not flat:
-        return Verdict("ok", PRIOR_ALONE)
-    # A flat prior reads 0 even when its bounds decide everything, so only the data can clear it.
-    if likelihood is None:
-        return Verdict("inconclusive", "a flat prior can be judged only with a log likelihood")
-    reason = "the prior is flat and noise hides the data's effect"
-    return Verdict("inconclusive", reason, _draws_needed(likelihood, threshold, draws))
+    prior_level, likelihood_level = level(prior, threshold), level(likelihood, threshold)
+    if prior_level == "unknown":
+        return Verdict(
+            "inconclusive", "noise hides the prior's effect", draws_needed(prior, threshold, draws)
+        )
+    if prior_level == "high":
+        return Verdict(_WHEN_PRIOR_IS_HIGH[likelihood_level])
+    return Verdict("uninformed" if likelihood_level == "low" else "ok")
 
 
-def _draws_needed(estimate: Estimate, threshold: float, draws: int) -> int:
+def draws_needed(estimate: Estimate, threshold: float, draws: int) -> int:
     """The draws, rounded up to two digits, at which any value would be either low or high."""
     needed = draws * (NOISE_MULTIPLE * estimate.noise / threshold) ** 2
     unit = 10 ** (math.floor(math.log10(needed)) - 1)

@@ -14,6 +14,7 @@ from jaxdiag._core.inputs import (
     as_rows,
     clean_log_weights,
     clean_variable,
+    fill_ignored,
     working_dtype,
 )
 from jaxdiag._core.ordering import fast_order, take
@@ -64,8 +65,8 @@ def power_scaling(
         >>> print(f"{result.value:.2f} ± {result.noise:.2f}")
         0.09 ± 0.00
     """
-    draws = as_draws(draws)
-    log_density = as_log_values("log_density", log_density, draws)
+    draws = as_draws(fill_ignored(draws, log_weights))
+    log_density = as_log_values("log_density", fill_ignored(log_density, log_weights), draws)
     if log_weights is not None:
         log_weights = as_log_values("log_weights", log_weights, draws, scalar=True)
     return _power_scaling(draws, log_density, log_weights, divergence)
@@ -121,12 +122,21 @@ def _squared_slope(
     for gaps, reverse in both_sides(take(x, order)):
         if weights is None:
             p, rest = equal_masses(x, reverse)
+            spread = p * rest
         else:
-            p = running_sum(take(weights, order), reverse=reverse)
-            rest = jnp.maximum(1 - p, 0.0)
+            p, spread = _weighted_masses(take(weights, order), reverse)
         bend, area = curvature(divergence, p), 4 * dot(gaps, p)
         area = jnp.maximum(area, float(jnp.finfo(x.dtype).tiny) ** 0.4)
         squared.append(dot(running_sum(sorted_slopes, reverse=reverse) ** 2, gaps * bend) / area)
-        # Under no dependence the running sum is a Brownian bridge, whose variance goes as p(1 − p).
-        inflation.append(dot(gaps, bend * p * rest) / area)
+        inflation.append(dot(gaps, bend * spread) / area)
     return jnp.maximum(*squared), jnp.maximum(*inflation)
+
+
+def _weighted_masses(weights: Float[Array, " n"], reverse: bool) -> tuple[Array, Array]:
+    """The cumulative weight p, and the relative variance of the running sum of an unrelated term's slopes.
+
+    That sum is a bridge, whose variance is p(1 − p) under equal weights. Each draw adds its weight squared.
+    """
+    p = running_sum(weights, reverse=reverse)
+    behind = running_sum(weights**2 / dot(weights, weights), reverse=reverse)
+    return p, (1 - p) ** 2 * behind + p**2 * jnp.maximum(1 - behind, 0.0)

@@ -19,7 +19,8 @@ def chance_variance(
     """
     above = (x > dot(x, weights)).astype(x.dtype)
     share = dot(above, weights)
-    indicator_variance = jnp.maximum(share * (1 - share), jnp.finfo(x.dtype).eps)
+    indicator_variance = dot((above - share) ** 2, weights**2) / dot(weights, weights)
+    indicator_variance = jnp.maximum(indicator_variance, jnp.finfo(x.dtype).eps)
     totals = jnp.einsum(
         "bd,tbd->tb",
         in_batches(above - share, chains),

@@ -80,6 +80,8 @@ def test_plot(run, path, suffix, start):
         (["--prior", "weakk"], "Did you mean 'weak'"),
         (["--threshold", "-1"], "positive number"),
         (["--threshold", "nan"], "positive number"),
+        (["--threshold", "1e-200"], "positive number"),
+        (["--plot", "x" * 300 + ".png"], "too long"),
         (["--plot", "plot.txt"], ".png"),
         (["--plot", "absent/plot.png"], "no folder"),
     ],
@@ -89,6 +91,11 @@ def test_bad_input_exits_2_with_one_line(run, path, options, message):
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
     assert result.stderr.removesuffix("\n").isprintable()
+
+
+def test_an_ascii_terminal_gets_the_report(run, path):
+    result = CliRunner(charset="ascii").invoke(main, ["sensitivity", str(path)], catch_exceptions=False)
+    assert "conflict" in result.stdout
 
 
 def test_a_plot_never_replaces_an_input(run, path):

@@ -32,6 +32,21 @@ def test_constant_and_non_finite_variables_are_undefined_alone(fit, bad):
     assert "broken: a draw is NaN or infinite" in " ".join(str(report).split())
 
 
+def test_a_coarse_float32_date_is_not_a_constant(fit):
+    fit["posterior"] = {"t0": np.float32(2459000.5 + 0.3 * (fit["posterior"]["clash"] - 2))}
+    assert table(fit).loc["t0", "verdict"] == "conflict"
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate dimension names")
+def test_a_matrix_saved_over_one_dimension_twice(rng):
+    fit = labelled_fit(rng)
+    matrix = rng.normal(size=(2, 300, 3, 3))
+    matrix[..., 0, 2] = fit["posterior"]["mu"]
+    fit["posterior"]["S"] = (("chain", "draw", "school", "school"), matrix)
+    result = table(fit)
+    assert result.loc["S[Choate, Andover]", "prior"] == pytest.approx(result.loc["mu", "prior"])
+
+
 def test_a_sampler_that_never_moved_is_not_a_pass(fit):
     stuck = {group: {n: np.full(SHAPE, v[0, 0]) for n, v in arrays.items()} for group, arrays in fit.items()}
     with pytest.raises(jd.InputError, match="never moved"):
@@ -214,6 +229,7 @@ def test_stan_totals_count_once_and_tags_select(rng, tmp_path, component, total)
     assert value(path, "a") == only_a
     assert value(path, ["a", f"{total}_a"]) == only_a
     assert value(save_stan_csv(tmp_path / "b.csv", parts)) == both
+    assert value(tmp_path / "b.csv", "~b") == only_a
     assert value({"posterior": {"x": x[None], total: (a + b)[None]}}) == both
     assert jd.psens(path, component=component)["x"].item() == both
     with pytest.raises(jd.InputError, match="cannot be taken out"):

@@ -57,6 +57,12 @@ def test_top_level_priors_of_many_kinds_are_kept(rng, make):
     assert prior_of(*make(rng.normal(size=SHAPE))).terms == ["x", "other"]
 
 
+def test_rounding_that_is_large_and_off_any_grid_is_not_a_parent(rng):
+    x = np.float32(1 + rng.normal(size=SHAPE) / 100)
+    inverse_gamma = -10_000 * np.log(x) - 10_000 / x + np.float32(10_000) - np.log(x)
+    assert prior_of(x, inverse_gamma + np.float32(0.02) * np.sin(1e7 * x)).terms == ["x", "other"]
+
+
 @pytest.mark.parametrize("kind", ["nearly known parent", "mostly rejected moves", "discrete", "one bad draw"])
 def test_hierarchical_priors_of_many_kinds_are_found(rng, kind):
     x, parent = rng.normal(size=(2, *SHAPE))

@@ -70,5 +70,6 @@ def test_variables_and_elements_can_be_chosen(rng):
     chosen = jd.report.sensitivity(fit, var_names=["theta[Andover]", "mu"]).table
     whole = jd.report.sensitivity(fit).table
     pd.testing.assert_frame_equal(chosen.iloc[:, :5], whole.loc[["theta[Andover]", "mu"]].iloc[:, :5])
+    assert list(jd.report.sensitivity(fit, var_names="~theta").table.index) == ["mu", "tau"]
     with pytest.raises(jd.InputError, match=r"Did you mean 'theta\[Andover\]'"):
         jd.report.sensitivity(fit, var_names="theta[Andovr]")

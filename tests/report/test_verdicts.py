@@ -28,11 +28,11 @@ FLAGS = ["conflict", "weak-likelihood", "prior-sensitive"]
     ],
 )
 def test_the_table_of_verdicts(prior, likelihood, verdict):
-    assert judge(prior, likelihood, status=0, flat=False, threshold=0.05, draws=4000).verdict == verdict
+    assert judge(prior, likelihood, status=0, threshold=0.05, draws=4000).verdict == verdict
 
 
 def test_draws_needed_bring_the_noise_to_two_fifths_of_the_threshold():
-    assert judge(NOISY_SMALL, LOW, status=0, flat=False, threshold=0.05, draws=1000).draws_needed == 6300
+    assert judge(NOISY_SMALL, LOW, status=0, threshold=0.05, draws=1000).draws_needed == 6300
 
 
 def test_conjugate_models_get_their_verdicts(rng):
@@ -45,11 +45,13 @@ def test_conjugate_models_get_their_verdicts(rng):
     ("likelihood", "verdict"),
     [("clear", "uninformed"), ("noisy", "inconclusive"), ("absent", "inconclusive")],
 )
-@pytest.mark.parametrize("term", ["u", "lprior"])
+@pytest.mark.parametrize("term", ["u", "lprior_u", "lprior", None])
 def test_an_unidentified_parameter_under_a_uniform_prior_is_not_ok(rng, likelihood, verdict, term):
     fit = normal_fit(rng, x=(0, 100, 1, 1))
     fit["posterior"]["u"] = rng.uniform(0, 10, SHAPE)
-    fit["log_prior"] = (fit["log_prior"] if term == "u" else {}) | {term: np.full(SHAPE, -np.log(10))}
+    wide, flat = fit["log_prior"]["x"], np.full(SHAPE, -np.log(10))
+    saved = {"lprior": {"lprior": wide + flat}, None: {"x": wide}}
+    fit["log_prior"] = saved.get(term, {"x": wide, term: flat})
     if likelihood == "noisy":
         fit["log_likelihood"]["effects"] = rng.normal(0, 22, SHAPE)
     if likelihood == "absent":
@@ -57,11 +59,33 @@ def test_an_unidentified_parameter_under_a_uniform_prior_is_not_ok(rng, likeliho
     assert jd.report.sensitivity(fit).table.loc["u", "verdict"] == verdict
 
 
-def test_a_flat_multivariate_prior_needs_the_likelihood_too(rng):
+@pytest.mark.parametrize("term", ["p", "lprior_p"])
+def test_a_flat_multivariate_prior_needs_the_likelihood_too(rng, term):
     fit = normal_fit(rng, x=(0, 100, 1, 1))
-    fit["posterior"]["p"], fit["log_prior"]["p"] = rng.dirichlet([1, 1], SHAPE), np.zeros(SHAPE)
+    fit["posterior"]["p"], fit["log_prior"][term] = rng.dirichlet([9, 9], SHAPE), np.zeros(SHAPE)
     del fit["log_likelihood"]
     assert jd.report.sensitivity(fit).table["verdict"].tolist() == ["ok", "inconclusive", "inconclusive"]
+
+
+def test_a_prior_scaled_by_another_parameter_is_not_passed_unseen(rng):
+    # mu ~ N(0, sigma / √20) and p(sigma) = 1 / sigma, with 20 data of mean 5 and sd 1: the prior halves mu.
+    sigma = np.sqrt(135 / rng.gamma(10, size=SHAPE))
+    mu = rng.normal(2.5, sigma / np.sqrt(40))
+    fit = {
+        "posterior": {"mu": mu, "sigma": sigma},
+        "log_prior": {"mu": stats.norm.logpdf(mu, 0, sigma / np.sqrt(20)), "sigma": -np.log(sigma)},
+        "log_likelihood": {"y": -20 * np.log(sigma) - 10 * (1 + (mu - 5) ** 2) / sigma**2},
+    }
+    row = jd.report.sensitivity(fit).table.loc["mu"]
+    assert row["verdict"] == "inconclusive"
+    assert "was not scaled" in row["reason"]
+    assert jd.report.sensitivity(fit, prior=["mu", "sigma"]).table.loc["mu", "verdict"] == "conflict"
+
+
+def test_bare_arrays_that_are_out_of_step_do_not_pass(rng):
+    fit = normal_fit(rng, x=(0, 1, 4, 1))
+    fit["log_prior"]["x"] = np.roll(fit["log_prior"]["x"], 1, axis=0)
+    assert jd.report.sensitivity(fit).table.loc["x", "verdict"] == "inconclusive"
 
 
 @pytest.fixture(scope="module", params=[0, 0.5, 0.9])

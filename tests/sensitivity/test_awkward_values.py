@@ -42,6 +42,14 @@ def test_bad_weights(x, bad):
         assert np.isnan(result.value)
 
 
+@pytest.mark.parametrize("padding", [0, np.nan, np.inf])
+def test_padding_of_no_weight_is_ignored(x, dtype, padding):
+    kept = np.arange(1000) >= 700
+    draws, term = np.where(kept, x + 1e9, padding), np.where(kept, -(x**2) - 1e7, padding)
+    result = power_scaling(draws, term, log_weights=np.where(kept, np.zeros(SHAPE), -np.inf))
+    assert result.value == pytest.approx(oracles.closed_form(x[:, kept], -(x[:, kept] ** 2)), rel=1e-5)
+
+
 def test_a_flat_term_gives_exactly_zero(x, dtype):
     flat = jnp.full(SHAPE, -2.302585, dtype)
     result = power_scaling(x, flat)

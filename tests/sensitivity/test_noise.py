@@ -21,3 +21,12 @@ def test_noise_is_the_size_of_the_value_under_no_dependence(rng, shape, phi, wei
     result = power_scaling(x, terms, log_weights=rng.normal(0, 0.7, shape) if weighted else None)
     # Taking the larger of two sides adds about a tenth, and so does the floor on the other side.
     assert 0.8 < np.sqrt(np.mean(result.value**2) / np.mean(result.noise**2)) < 1.25
+
+
+@pytest.mark.parametrize(("transform", "tilt"), [(np.positive, 0.3), (lambda z: np.exp(2 * z), -5)])
+def test_weights_that_follow_the_variable(rng, dtype, transform, tilt):
+    z = rng.normal(size=SHAPE)
+    result = power_scaling(transform(z), rng.normal(size=(*SHAPE, 500)), log_weights=tilt * z**2)
+    # As above. The upper end is wider because a few heavy draws make the two sides differ more.
+    assert 0.7 < np.sqrt(np.mean(result.value**2) / np.mean(result.noise**2)) < 1.35
+    assert np.mean(result.value > 2.5 * result.noise) <= 0.03

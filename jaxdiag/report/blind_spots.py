@@ -1,0 +1,80 @@
+"""Where a low prior sensitivity is not enough for a pass."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from jaxdiag.io.stan_terms import TOTALS
+from jaxdiag.report.fit import sample_values
+from jaxdiag.report.priors import paired
+from jaxdiag.report.variables import element_names
+from jaxdiag.report.verdicts import Verdict
+
+_PRIOR_ALONE = Verdict("ok", "judged on the prior alone, which cannot show whether bounds decide it")
+_GROUP_LEVEL = Verdict("ok", "judged without its own prior, which depends on other parameters")
+_CONDITIONAL = Verdict(
+    "inconclusive",
+    "its own prior depends on other parameters and was not scaled, so add it to the prior terms",
+)
+_MISMATCHED = Verdict(
+    "inconclusive",
+    "no scaled prior is a function of its own variable; if that is meant, name the terms to scale",
+)
+
+
+@dataclass(frozen=True)
+class BlindSpots:
+    """What scaling the chosen priors could not see."""
+
+    flat: set[str]
+    """Elements whose own prior is constant."""
+    unscaled: dict[str, Verdict]
+    """Elements whose own prior was left out by default, and the best verdict that each can then have."""
+    mismatched: bool
+    """Whether every scaled term failed to follow its variable, as it would if the draws were out of step."""
+
+    def review(
+        self, name: str, draws: np.ndarray, *, data_move_it: bool, all_flat: bool, needed: int | None
+    ) -> Verdict:
+        """The verdict on an element that would be ``ok``. ``needed`` draws would settle its likelihood."""
+        if self.mismatched:
+            return _MISMATCHED
+        # A flat prior reads 0 even when its bounds decide everything, so only the data can clear it.
+        if not data_move_it and (all_flat or name in self.flat or _looks_uniform(draws)):
+            missing = "there is no log likelihood" if needed is None else "noise hides the data's effect"
+            return Verdict("inconclusive", f"the bounds of a flat prior may decide it, and {missing}", needed)
+        return self.unscaled.get(name, Verdict("ok") if data_move_it else _PRIOR_ALONE)
+
+
+def find_blind_spots(
+    terms: xr.Dataset, posterior: xr.Dataset, scaled: list[str], hierarchical: list[str]
+) -> BlindSpots:
+    unscaled: dict[str, Verdict] = {}
+    for name in set(hierarchical) - set(scaled):
+        elements = element_names(posterior[name])
+        # One value is no population of effects: mu ~ Normal(0, sigma / 5) is a prior like any other.
+        unscaled |= dict.fromkeys(elements, _GROUP_LEVEL if len(elements) > 1 else _CONDITIONAL)
+    return BlindSpots(_with_flat_prior(terms, posterior), unscaled, bool(scaled) and scaled == hierarchical)
+
+
+def _with_flat_prior(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
+    flat: set[str] = set()
+    for term_name, term in terms.data_vars.items():
+        name = str(term_name).removeprefix(f"{TOTALS['log_prior']}_")
+        if name not in posterior.data_vars:
+            continue
+        pair = paired(term, posterior[name])
+        # A multivariate prior has one value for all of its variable's elements.
+        density = sample_values(term).reshape(-1, 1) if pair is None else pair[1]
+        if (constant := (density == density[:1]).all(axis=0)).any():
+            names = element_names(posterior[name])
+            flat.update(itertools.compress(names, np.broadcast_to(constant, len(names))))
+    return flat
+
+
+def _looks_uniform(draws: np.ndarray) -> bool:
+    """Whether each quarter of the range holds 15 to 35% of the draws; a normal's ends hold far less."""
+    shares = np.histogram(draws - draws.min(), bins=4)[0] / draws.size
+    return bool((abs(shares - 0.25) <= 0.1).all())
