@@ -24,13 +24,16 @@ COLD_ROUNDS = 3
 
 
 def synthetic_fit(variables: int, draws: int) -> xr.DataTree:
-    """Normal draws, the first few of which the prior and the likelihood pull apart."""
+    """Normal draws, each with a prior and a likelihood term. Only the first few terms are strong.
+
+    With a thousand strong terms, ArviZ's step would be too large for its values to check ours.
+    """
     x = np.random.default_rng(0).normal(size=(CHAINS, draws // CHAINS, variables))
-    pulled, dims = x[..., :8], ("chain", "draw")
+    strength, dims = np.where(np.arange(variables) < 8, 0.25, 1e-4), ("chain", "draw", "element")
     groups = {
-        "posterior": {"x": ((*dims, "element"), x)},
-        "log_prior": {"total": (dims, -((pulled + 1) ** 2).sum(axis=-1) / 4)},
-        "log_likelihood": {"total": (dims, -((pulled - 1) ** 2).sum(axis=-1) / 4)},
+        "posterior": {"x": (dims, x)},
+        "log_prior": {"x": (dims, -strength * (x + 1) ** 2)},
+        "log_likelihood": {"y": (dims, -strength * (x - 1) ** 2)},
     }
     coords = {"chain": np.arange(CHAINS), "draw": np.arange(x.shape[1])}
     return xr.DataTree.from_dict({name: xr.Dataset(group, coords) for name, group in groups.items()})
@@ -60,7 +63,7 @@ def check_agreement(ours: np.ndarray, theirs: np.ndarray, name: str) -> None:
 
 def warm(path: Path, rounds: int) -> None:
     fit, peer_fit = jd.io.read(path), arviz_peer.load(str(path))
-    terms = np.stack([fit[group]["total"].values for group in ("log_prior", "log_likelihood")], axis=-1)
+    terms = np.stack([fit[term].sum("element") for term in ("log_prior/x", "log_likelihood/y")], axis=-1)
     with jax.enable_x64(True):
         arrays = jax.device_put((fit["posterior"]["x"].values, terms))
         start = time.perf_counter()

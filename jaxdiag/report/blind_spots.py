@@ -35,14 +35,12 @@ class BlindSpots:
     mismatched: bool
     """Whether every scaled term failed to follow its variable, as it would if the draws were out of step."""
 
-    def review(
-        self, name: str, draws: np.ndarray, *, data_move_it: bool, all_flat: bool, needed: int | None
-    ) -> Verdict:
+    def review(self, name: str, *, data_move_it: bool, seems_flat: bool, needed: int | None) -> Verdict:
         """The verdict on an element that would be ``ok``. ``needed`` draws would settle its likelihood."""
         if self.mismatched:
             return _MISMATCHED
         # A flat prior reads 0 even when its bounds decide everything, so only the data can clear it.
-        if not data_move_it and (all_flat or name in self.flat or _looks_uniform(draws)):
+        if not data_move_it and (seems_flat or name in self.flat):
             missing = "there is no log likelihood" if needed is None else "noise hides the data's effect"
             return Verdict("inconclusive", f"the bounds of a flat prior may decide it, and {missing}", needed)
         return self.unscaled.get(name, Verdict("ok") if data_move_it else _PRIOR_ALONE)
@@ -74,7 +72,14 @@ def _with_flat_prior(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
     return flat
 
 
-def _looks_uniform(draws: np.ndarray) -> bool:
-    """Whether each quarter of the range holds 15 to 35% of the draws; a normal's ends hold far less."""
-    shares = np.histogram(draws - draws.min(), bins=4)[0] / draws.size
-    return bool((abs(shares - 0.25) <= 0.1).all())
+def looks_uniform(draws: np.ndarray) -> np.ndarray:
+    """For each element, whether each quarter of its range holds 15 to 35% of about 500 of its draws.
+
+    A normal's end quarters hold far less.
+    """
+    pooled = draws.reshape(-1, draws.shape[-1])
+    few = pooled[:: max(1, len(pooled) // 500)]
+    with np.errstate(all="ignore"):  # a constant or non-finite element is simply not uniform
+        position = (few - few.min(axis=0)) / np.ptp(few, axis=0)
+    below = [(position < edge).mean(axis=0) for edge in (0.25, 0.5, 0.75)]
+    return (abs(np.diff(below, axis=0, prepend=0, append=1) - 0.25) <= 0.1).all(axis=0)
