@@ -10,13 +10,13 @@ import numpy as np
 import xarray as xr
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.status import Status
 from jaxdiag._core.text import listing
 from jaxdiag.io.groups import SAMPLE_DIMS
 from jaxdiag.report.fit import open_fit
 from jaxdiag.report.selection import Names, names_in, select_coords, select_names
 from jaxdiag.report.terms import choose_terms, summed
 from jaxdiag.report.variables import event_dims, flatten
+from jaxdiag.report.verdicts import UNUSABLE_DRAWS
 from jaxdiag.sensitivity import finite_step, power_scaling
 from jaxdiag.sensitivity.pareto import MAX_PARETO_K
 
@@ -107,7 +107,7 @@ def _finite_difference(
 
 
 def _warn_of_undefined(names: list[str], status: np.ndarray) -> None:
-    for bit, cause in ((Status.CONSTANT, "constant"), (Status.NON_FINITE_DRAWS, "a draw is NaN or infinite")):
+    for bit, cause in UNUSABLE_DRAWS.items():
         if affected := [names[i] for i in np.flatnonzero(status & bit)]:
             warnings.warn(f"Sensitivity is undefined ({cause}) for {listing(affected)}.", stacklevel=3)
 

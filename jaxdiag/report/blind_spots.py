@@ -9,6 +9,7 @@ import xarray as xr
 from jaxdiag.io.stan_terms import TOTALS
 from jaxdiag.report.fit import sample_values
 from jaxdiag.report.priors import paired
+from jaxdiag.report.sensitivity_result import Scaled
 from jaxdiag.report.variables import element_names
 from jaxdiag.report.verdicts import Verdict
 
@@ -29,32 +30,32 @@ class BlindSpots:
     """What scaling the chosen priors could not see."""
 
     flat: set[str]
-    """Elements whose own prior is constant."""
+    """Elements whose own prior is constant, or whose draws are spread as if it were."""
     unscaled: dict[str, Verdict]
     """Elements whose own prior was left out by default, and the best verdict that each can then have."""
     mismatched: bool
-    """Whether every scaled term failed to follow its variable, as it would if the draws were out of step."""
 
-    def review(self, name: str, *, data_move_it: bool, seems_flat: bool, needed: int | None) -> Verdict:
+    def review(self, name: str, *, data_move_it: bool, all_flat: bool, needed: int | None) -> Verdict:
         """The verdict on an element that would be ``ok``. ``needed`` draws would settle its likelihood."""
         if self.mismatched:
             return _MISMATCHED
         # A flat prior reads 0 even when its bounds decide everything, so only the data can clear it.
-        if not data_move_it and (seems_flat or name in self.flat):
+        if not data_move_it and (all_flat or name in self.flat):
             missing = "there is no log likelihood" if needed is None else "noise hides the data's effect"
             return Verdict("inconclusive", f"the bounds of a flat prior may decide it, and {missing}", needed)
         return self.unscaled.get(name, Verdict("ok") if data_move_it else _PRIOR_ALONE)
 
 
 def find_blind_spots(
-    terms: xr.Dataset, posterior: xr.Dataset, scaled: list[str], hierarchical: list[str]
+    terms: xr.Dataset, posterior: xr.Dataset, scaled: Scaled, names: list[str], draws: np.ndarray
 ) -> BlindSpots:
     unscaled: dict[str, Verdict] = {}
-    for name in set(hierarchical) - set(scaled):
+    for name in set(scaled.hierarchical) - set(scaled.terms):
         elements = element_names(posterior[name])
         # One value is no population of effects: mu ~ Normal(0, sigma / 5) is a prior like any other.
         unscaled |= dict.fromkeys(elements, _GROUP_LEVEL if len(elements) > 1 else _CONDITIONAL)
-    return BlindSpots(_with_flat_prior(terms, posterior), unscaled, bool(scaled) and scaled == hierarchical)
+    flat = _with_flat_prior(terms, posterior) | set(itertools.compress(names, _looks_uniform(draws)))
+    return BlindSpots(flat, unscaled, scaled.mismatched)
 
 
 def _with_flat_prior(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
@@ -72,7 +73,7 @@ def _with_flat_prior(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
     return flat
 
 
-def looks_uniform(draws: np.ndarray) -> np.ndarray:
+def _looks_uniform(draws: np.ndarray) -> np.ndarray:
     """For each element, whether each quarter of its range holds 15 to 35% of about 500 of its draws.
 
     A normal's end quarters hold far less.

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from jaxdiag._core.errors import InputError
@@ -70,6 +72,13 @@ def sample_values(variable: xr.DataArray) -> Any:
     return variable.variable.transpose(*SAMPLE_DIMS, ...).to_numpy()
 
 
+def positions_of(wanted: pd.Index, held: pd.Index) -> np.ndarray | None:
+    """Where each wanted label is held, or None if the labels do not say."""
+    return (
+        held.get_indexer(wanted) if held.is_unique and wanted.is_unique and wanted.isin(held).all() else None
+    )
+
+
 def _with_sample_dims(group: xr.Dataset, name: str) -> xr.Dataset:
     if "draw" not in group.dims:
         raise InputError(
@@ -100,14 +109,8 @@ def _aligned(terms: xr.Dataset, posterior: xr.Dataset, dim: str, group: str) -> 
         return terms
     # A thinned posterior that was numbered afresh has these same labels, so they prove nothing.
     perhaps_renumbered = wanted.equals(held[: len(wanted)])
-    if (
-        labelled
-        and held.is_unique
-        and wanted.is_unique
-        and wanted.isin(held).all()
-        and not perhaps_renumbered
-    ):
-        return terms.isel({dim: held.get_indexer(wanted)})
+    if labelled and not perhaps_renumbered and (positions := positions_of(wanted, held)) is not None:
+        return terms.isel({dim: positions})
     raise InputError(
         f"The posterior has {len(wanted):,} {dim}s and {group} has {len(held):,}, and their coordinates "
         f"do not show which belong together. Thin or select every group alike, as in data.sel({dim}=...)."

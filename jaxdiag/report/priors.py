@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from jaxdiag._core.precision import relative_step
-from jaxdiag.report.fit import sample_values
+from jaxdiag.report.fit import positions_of, sample_values
 
 _ELEMENTS_TESTED = 16
 _COARSEST_ROUNDING = 0.01
@@ -50,13 +50,9 @@ def paired(term: xr.DataArray, variable: xr.DataArray) -> tuple[np.ndarray, np.n
 def _in_order_of(variable: xr.DataArray, term: xr.DataArray) -> xr.DataArray:
     for dim in term.indexes.keys() & variable.indexes.keys() & set(term.dims):
         held, wanted = term.indexes[dim], variable.indexes[dim]
-        if (
-            not held.equals(wanted)
-            and held.is_unique
-            and len(held) == len(wanted)
-            and wanted.isin(held).all()
-        ):
-            term = term.isel({dim: held.get_indexer(wanted)})
+        reordered = len(held) == len(wanted) and not held.equals(wanted)
+        if reordered and (positions := positions_of(wanted, held)) is not None:
+            term = term.isel({dim: positions})
     return term.transpose(*variable.dims) if set(term.dims) == set(variable.dims) else term
 
 

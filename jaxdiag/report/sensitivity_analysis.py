@@ -65,12 +65,12 @@ def sensitivity(
     totals = {key: summed(groups[group][terms], group) for key, (group, terms) in columns.items() if terms}
     results = _power_scale(draws, totals)
     blind_spots = find_blind_spots(
-        groups.get("log_prior", xr.Dataset()), fit.posterior, scaled_prior.terms, scaled_prior.hierarchical
+        groups.get("log_prior", xr.Dataset()), fit.posterior, scaled_prior, names, draws
     )
 
     def table(key: str) -> pd.DataFrame:
         return verdict_table(
-            names, draws, results.get(key), results.get("likelihood"), blind_spots, threshold
+            names, draws[..., 0].size, results.get(key), results.get("likelihood"), blind_spots, threshold
         )
 
     return SensitivityReport(

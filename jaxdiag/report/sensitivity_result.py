@@ -20,6 +20,11 @@ class Scaled:
     standard_normal: list[str] = field(default_factory=list)
     untested: list[str] = field(default_factory=list)
 
+    @property
+    def mismatched(self) -> bool:
+        """Whether no scaled term follows its own variable, as when the draws are out of step."""
+        return bool(self.terms) and self.terms == self.hierarchical
+
 
 @dataclass(frozen=True)
 class Alternative:

@@ -72,7 +72,7 @@ def _terms(component: str, scaled: Scaled) -> Iterator[Text]:
     if others := [name for name in scaled.left_out if name not in scaled.hierarchical]:
         has_total = set(scaled.terms) & set(TOTALS.values())
         yield Text(f"  {'Not added to that total' if has_total else 'Not selected'}: {listing(others)}")
-    if scaled.hierarchical and scaled.hierarchical == scaled.terms:
+    if scaled.mismatched:
         yield Text(
             "  None of these is a function of its own variable alone. Scaling a hierarchical prior flags its "
             "group-level effects, so save the top-level priors. If these are, check that their draws are in "

@@ -32,6 +32,7 @@ ADVICE = {  # most pressing first
 _WHEN_PRIOR_IS_HIGH = {"high": "conflict", "low": "weak-likelihood", "unknown": "prior-sensitive"}
 CONSTANT = "constant"
 NO_PRIOR = "no log prior"
+UNUSABLE_DRAWS = {Status.CONSTANT: CONSTANT, Status.NON_FINITE_DRAWS: "a draw is NaN or infinite"}
 
 
 class Estimate(NamedTuple):
@@ -65,10 +66,9 @@ def judge(
     draws: int,
 ) -> Verdict:
     """The verdict on one variable, from its two levels."""
-    if status & Status.CONSTANT:
-        return Verdict("undefined", CONSTANT)
-    if status & Status.NON_FINITE_DRAWS:
-        return Verdict("undefined", "a draw is NaN or infinite")
+    for bit, reason in UNUSABLE_DRAWS.items():
+        if status & bit:
+            return Verdict("undefined", reason)
     if status:
         return Verdict("undefined", str(Status(status).name).lower().replace("_", " "))
     if prior is None:
