@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int
 
+from jaxdiag._core.either import library_of
+
 
 class Status(enum.IntFlag):
     """The bits of a result's ``status``. Zero is a clean result; ``Status(int(code))`` names any other."""
@@ -97,4 +99,4 @@ def any_member(status: Int[Array, "... member"]) -> Int[Array, "..."]:
 
 def nan_where(status: Array, bits: Status, value: Array) -> Array:
     """Blank the elements whose status has any of ``bits``."""
-    return jnp.where(status & int(bits) != 0, jnp.nan, value)
+    return library_of(status, value).where(status & int(bits) != 0, jnp.nan, value)

@@ -1,7 +1,14 @@
 """Users' names inside messages, tables and plots."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+
+Names = str | Collection[str]
+
+
+def as_names(names: str | Iterable[str]) -> list[str]:
+    """One name or several, without repeats."""
+    return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
 
 
 def printable(text: str) -> str:

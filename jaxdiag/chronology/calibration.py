@@ -1,7 +1,6 @@
 """From radiocarbon measurements to calendar dates."""
 
 import math
-from functools import partial
 from typing import Any
 
 import jax
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxdiag._core.either import held, library_of
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import common_floats, is_traced
 from jaxdiag._core.status import UNDEFINED, Status, nan_where
@@ -49,7 +49,7 @@ def calibrate(
         cells = len(grid.value)
     else:
         cells = int(cells_needed(grid, *date, f14c=f14c).max(initial=2))
-    return in_window(grid, *date, f14c=f14c, cells=cells)
+    return in_window_compiled(grid, *date, f14c=f14c, cells=cells)
 
 
 def padded_size(size: Any, least: int) -> Any:
@@ -62,16 +62,18 @@ def cells_needed(curve: Curve, *date: Any, f14c: bool) -> np.ndarray:
     return np.minimum(padded_size(last - first + 1, _LEAST_CELLS), len(curve.value))
 
 
-@partial(jax.jit, static_argnames=("f14c", "cells"))
-def in_window(curve: Curve, *values: Array, f14c: bool, cells: int) -> Calibrated:
-    dtype, size = values[0].dtype, len(curve.value)
+def in_window(curve: Curve, *values: Any, f14c: bool, cells: int) -> Calibrated:
+    xp, dtype, size = library_of(values[0]), values[0].dtype, len(curve.value)
     curve = likelihood.in_dtype(curve, dtype)
-    columns = (x[..., None] for x in jnp.broadcast_arrays(*values))
-    date = likelihood.measurement(*columns, f14c=f14c, in_ages=curve.in_ages)
-    first, last = (end[..., 0] for end in likelihood.support(jax.lax.stop_gradient(date), curve))
-    start = jnp.clip((first + last + 1 - cells) // 2, 0, size - cells)
+    columns = (x[..., None] for x in xp.broadcast_arrays(*values))
+    date = likelihood.measurement(*columns, f14c=f14c, in_ages=curve.in_ages, xp=xp)
+    first, last = (end[..., 0] for end in likelihood.support(held(date), curve, xp))
+    start = xp.clip((first + last + 1 - cells) // 2, 0, size - cells)
+    cell = start[..., None] + xp.arange(cells, dtype=start.dtype)
 
     def window_of(array: Array) -> Array:
+        if xp is np:
+            return array[cell]
         return jnp.vectorize(lambda at: jax.lax.dynamic_slice(array, [at], [cells]), signature="()->(n)")(
             start
         )
@@ -79,9 +81,11 @@ def in_window(curve: Curve, *values: Array, f14c: bool, cells: int) -> Calibrate
     seen = likelihood.compare(
         date, window_of(curve.value), window_of(curve.error), True, in_ages=curve.in_ages
     )
-    cell = start[..., None] + jnp.arange(cells, dtype=start.dtype)
     status = likelihood.placement(date, seen, (cell == 0) | (cell == size - 1))
     # The support has a spare cell at each end, which rounding may take.
-    status = jnp.where(date.usable[..., 0] & (last - first - 1 > cells), int(Status.NARROW_WINDOW), status)
+    status = xp.where(date.usable[..., 0] & (last - first - 1 > cells), int(Status.NARROW_WINDOW), status)
     log_density = nan_where(status[..., None], UNDEFINED, unit_area(seen.log_likelihood(), curve.step))
     return Calibrated(curve.start + curve.step * start.astype(dtype), log_density, status, curve.step)
+
+
+in_window_compiled = jax.jit(in_window, static_argnames=("f14c", "cells"))

@@ -7,15 +7,11 @@ from jaxdiag.chronology.summaries import Density
 _MOST_POINTS, _NEGLIGIBLE = 1024, 1e-7
 
 
-def event_density(shares: np.ndarray, edges: np.ndarray) -> Density:
-    return _spread_evenly(shares, edges)
-
-
 def boundary_density(shares: np.ndarray, edges: np.ndarray) -> Density:
-    return _spread_evenly(shares, np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]]))
+    return event_density(shares, np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]]))
 
 
-def _spread_evenly(shares: np.ndarray, edges: np.ndarray) -> Density:
+def event_density(shares: np.ndarray, edges: np.ndarray) -> Density:
     """Each new cell gets the probability that it covers, so none is lost where the cells are merged."""
     shares = np.maximum(shares, 0)
     held = np.flatnonzero(shares > _NEGLIGIBLE * shares.max())

@@ -1,7 +1,7 @@
 """Every index of a model of dates, combinations and sequences."""
 
 import math
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import UNDEFINED, Status
 from jaxdiag.agreement import Pooled
 from jaxdiag.chronology import groups, order, placing
@@ -24,14 +23,12 @@ from jaxdiag.chronology.model import (
     Event,
     Group,
     Model,
-    RadiocarbonDate,
     dates_in,
 )
-from jaxdiag.chronology.outcome import Entry, GroupTest, Outcome
+from jaxdiag.chronology.outcome import Entry, GroupTest, Outcome, totals
 from jaxdiag.chronology.problem import problems_in
 from jaxdiag.chronology.refinement import Solved, solve
 from jaxdiag.chronology.solver import Progress
-from jaxdiag.chronology.structure import structure_of
 
 
 def evaluate(model: Model, progress: Progress = lambda _: None) -> tuple[Outcome, list[Solved]]:
@@ -57,7 +54,10 @@ class Evaluation:
         self.problems = list(problems_in(model, lambda item: (date := self._date_of(item), self.lone[date])))
         tied = {item for problem in self.problems for item in problem.items}
         self.apart: list[Any] = [item for item in model.items if item not in tied]
-        self.reservoirs = _reservoirs(self.apart)
+        structures = [part.structure for problem in self.problems for part in problem.parts]
+        self.structure_of = {each.source: each for each in structures}
+        self.summed = {slot for each in structures for slot in each.slots}
+        self.reservoirs = Counter(each for item in self.apart for each in groups.reservoirs_of(item))
         self.reservoir_indices: dict[DeltaR, float] = {}
         self.log_model_factor = 0.0
         self.entry_of: dict[Any, Entry] = {}
@@ -75,17 +75,15 @@ class Evaluation:
             outcome.notes += placing.notes_on(each)
         if indices := [entry.agreement for entry in entries if entry.constrained]:
             # What nothing constrains has an index of exactly 1, and counts in n, as it does in OxCal.
-            alone = sum(not item.questioned and not _is_constraint(item) for item in self.apart)
+            alone = sum(not item.questioned and not groups.is_constraint(item) for item in self.apart)
             outcome.count = len(indices) + alone + len(self.reservoirs) - len(self.reservoir_indices)
-            with np.errstate(divide="ignore"):
-                logs = np.array([np.log(indices).sum(), self.log_model_factor]) / math.sqrt(outcome.count)
-            outcome.overall, outcome.model = np.exp(np.minimum(logs, 700)).tolist()
+            outcome.overall, outcome.model = totals(indices, self.log_model_factor, outcome.count)
         return outcome
 
     def _top_entries(self, item: Any) -> list[Entry]:
         if not isinstance(item, order.Sequence):
             return self._entries(item)
-        structure = structure_of(item)
+        structure = self.structure_of[item]
         parents: dict[Any, str] = dict(zip(structure.slots, structure.parents, strict=True))
         return [
             entry for each in structure.listed for entry in self._entries(each, parents.get(each, item.name))
@@ -149,9 +147,7 @@ class Evaluation:
             entry.constrained = count > 1 and not entry.questioned
             entry.agreement = float(result.agreement[slot])
             entry.likelihood_index = float(result.likelihood_index[slot])
-        if count > 1 and not any(
-            group in part.structure.slots for each in self.problems for part in each.parts
-        ):
+        if count > 1 and group not in self.summed:
             self._count_in_model(product, count)
         test = GroupTest(
             count, float(result.overall), float(result.statistic), self._as_repeats(group, dates)
@@ -169,7 +165,7 @@ class Evaluation:
 
     def _as_repeats(self, group: Group, dates: Sequence[Date]) -> float:
         kept = [date for date in dates if not date.questioned and not self.lone[date][1] & UNDEFINED]
-        if group.kind != "Combine" or len(kept) < 2 or not _share_a_reservoir(kept):
+        if group.kind != "Combine" or len(kept) < 2 or not groups.share_a_reservoir(kept):
             return math.nan
         return float(groups.pooled(group.name, kept, self.model)[1].statistic)
 
@@ -188,36 +184,3 @@ def _pooled_groups(items: Sequence[Any]) -> Iterator[Group]:
         yield from (
             [item] if getattr(item, "kind", None) in POOLED else _pooled_groups(getattr(item, "members", ()))
         )
-
-
-def _is_constraint(item: Date | Group) -> bool:
-    if not isinstance(item, Group) or item.kind in POOLED:
-        return False
-    return sum(not isinstance(member, Event) and not member.questioned for member in item.members) > 1
-
-
-def _share_a_reservoir(dates: Sequence[Date]) -> bool:
-    sources = {d.reservoir if isinstance(d, RadiocarbonDate) else None for d in dates}
-    return len(sources) == 1 and None not in sources
-
-
-def _reservoirs(apart: Sequence[Date | Group]) -> dict[DeltaR, int]:
-    """How many items use each uncertain ΔR. They are worked apart, so none of several may measure it."""
-    users = defaultdict(list)
-    for item in apart:
-        kept = [] if item.questioned else [date for date in dates_in([item]) if not date.questioned]
-        for reservoir in dict.fromkeys(filter(None, map(groups.uncertain_reservoir, kept))):
-            users[reservoir].append((item, kept))
-    for reservoir, items in users.items():
-        for item, kept in items if len(items) > 1 else ():
-            if (
-                isinstance(item, Group)
-                and _is_constraint(item)
-                and (item.gaps or not _share_a_reservoir(kept))
-            ):
-                raise InputError(
-                    f"{_title(item)} measures Delta_R {reservoir.name!r}, which dates outside it share. "
-                    "jaxdiag cannot pass that on. Give the group a Delta_R of its own, or run OxCal and "
-                    "give its .js result."
-                )
-    return {reservoir: len(items) for reservoir, items in users.items()}

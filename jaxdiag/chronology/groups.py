@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,7 +15,7 @@ from jaxdiag.chronology.calibration import padded_size
 from jaxdiag.chronology.joint import against_curve, multiply
 from jaxdiag.chronology.likelihood import Comparison, as_age, as_f14c
 from jaxdiag.chronology.lone_dates import Likelihood, curve_of
-from jaxdiag.chronology.model import CalendarDate, Date, DeltaR, Model, RadiocarbonDate
+from jaxdiag.chronology.model import POOLED, CalendarDate, Date, DeltaR, Event, Group, Model, RadiocarbonDate
 from jaxdiag.chronology.summaries import Density
 
 _MOST_CELLS = 2**23
@@ -129,3 +129,35 @@ def _compared(date: Date, years: np.ndarray, model: Model) -> Comparison:
         return Comparison(date.value - years, date.error**2 * ones, 0 * ones, ones > 0)
     numbers = map(np.float64, date.numbers)
     return jax.device_get(against_curve(curve_of(date, model), years, *numbers, f14c=date.f14c)[0])
+
+
+def is_constraint(item: Date | Group) -> bool:
+    if not isinstance(item, Group) or item.kind in POOLED:
+        return False
+    return sum(not isinstance(member, Event) and not member.questioned for member in item.members) > 1
+
+
+def share_a_reservoir(dates: Sequence[Date]) -> bool:
+    sources = {d.reservoir if isinstance(d, RadiocarbonDate) else None for d in dates}
+    return len(sources) == 1 and None not in sources
+
+
+def reservoirs_of(item: Any) -> list[DeltaR]:
+    """The uncertain ΔRs of the dates in it that are not questioned."""
+    return list(dict.fromkeys(filter(None, map(uncertain_reservoir, _trusted(item)))))
+
+
+def measures_a_reservoir(item: Date | Group) -> bool:
+    """Dates of one event on one curve with one ΔR agree or not, whatever that ΔR is."""
+    is_compared = isinstance(item, Group) and is_constraint(item)
+    return is_compared and bool(getattr(item, "gaps", ()) or not share_a_reservoir(_trusted(item)))
+
+
+def _trusted(item: Any) -> list[Date]:
+    if getattr(item, "questioned", False):
+        return []
+    return (
+        [item]
+        if isinstance(item, Date)
+        else [d for each in getattr(item, "members", ()) for d in _trusted(each)]
+    )

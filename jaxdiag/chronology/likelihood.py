@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdiag._core.either import library_of
 from jaxdiag._core.inputs import common_floats
-from jaxdiag._core.status import Status, flag
+from jaxdiag._core.status import Status
 from jaxdiag.chronology.curves import MEAN_LIFE, REACH, Curve, CurveLike, as_curve
 
 OFF_CURVE_SDS = 3.0
@@ -40,11 +41,11 @@ class Comparison(NamedTuple):
     inside: Any
 
     def sds(self) -> Array:
-        return self.residual * jax.lax.rsqrt(self.variance + self.loading**2)
+        return self.residual / library_of(self.residual).sqrt(self.variance + self.loading**2)
 
     def log_likelihood(self) -> Array:
-        variance = self.variance + self.loading**2
-        return jnp.where(self.inside, -(self.residual**2 / variance + jnp.log(variance)) / 2, -jnp.inf)
+        xp, variance = library_of(self.residual), self.variance + self.loading**2
+        return xp.where(self.inside, -(self.residual**2 / variance + xp.log(variance)) / 2, -np.inf)
 
 
 def measurement(
@@ -103,7 +104,7 @@ def in_dtype(curve: Curve, dtype: Any) -> Curve:
 
 
 def compare(date: Measurement, value: Array, error: Array, inside: Any, *, in_ages: bool) -> Comparison:
-    loading = date.offset_error * (jnp.ones_like(value) if in_ages else value)
+    loading = date.offset_error * (library_of(value).ones_like(value) if in_ages else value)
     return Comparison(date.value - value, date.error**2 + error**2, loading, inside)
 
 
@@ -121,14 +122,14 @@ def compare_at(years: Array, date: Measurement, curve: Curve) -> Comparison:
 
 def placement(date: Measurement, seen: Comparison, at_end: Bool[Array, "... year"]) -> Int[Array, "..."]:
     """Whether a date is on its curve, from a comparison over its whole support."""
-    sds, logs = seen.sds(), seen.log_likelihood()
-    least, most = jnp.where(seen.inside, sds, jnp.inf).min(-1), jnp.where(seen.inside, sds, -jnp.inf).max(-1)
+    xp, sds, logs = library_of(seen.residual), seen.sds(), seen.log_likelihood()
+    least, most = xp.where(seen.inside, sds, np.inf).min(-1), xp.where(seen.inside, sds, -np.inf).max(-1)
     off = (least > OFF_CURVE_SDS) | (most < -OFF_CURVE_SDS)
-    reaches_end = jnp.where(at_end, logs, -jnp.inf).max(-1) > logs.max(-1) + math.log(END_DENSITY)
+    reaches_end = xp.where(at_end, logs, -np.inf).max(-1) > logs.max(-1) + math.log(END_DENSITY)
     # A curve's youngest age need not be at its end, and later samples pass through any age below that.
     near_end = reaches_end | (least > -_YOUNG_END_SDS)
-    status = jnp.where(off, int(Status.OFF_CURVE), flag(near_end, Status.CURVE_END))
-    return jnp.where(date.usable[..., 0], status, int(Status.BAD_MEASUREMENT))
+    status = xp.where(off, int(Status.OFF_CURVE), near_end.astype(np.int32) * int(Status.CURVE_END))
+    return xp.where(date.usable[..., 0], status, int(Status.BAD_MEASUREMENT))
 
 
 def log_likelihood(

@@ -1,7 +1,10 @@
 """What is known about each part of a chronology, whether computed here or read from OxCal's results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import nan
+
+import numpy as np
 
 from jaxdiag._core.status import Status
 from jaxdiag.chronology.summaries import Density, Interval
@@ -82,3 +85,10 @@ class Outcome:
     oxcal_curves: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     durations: list[Duration] = field(default_factory=list)
+
+
+def totals(indices: Sequence[float], log_model_factor: float, count: int) -> list[float]:
+    """A_overall and A_model. ``count`` may include dates whose index is exactly 1."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.array([np.log(indices).sum(), log_model_factor]) / np.sqrt(max(1, count))
+    return np.exp(np.minimum(logs, 700)).tolist()

@@ -1,6 +1,6 @@
 """Sequences that share a ΔR, and the dates that it ties to them, as one problem."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +10,11 @@ import numpy as np
 from jaxdiag._core.errors import InputError
 from jaxdiag.chronology import order
 from jaxdiag.chronology.arrangement import Limit, Support, Supports
-from jaxdiag.chronology.groups import uncertain_reservoir
+from jaxdiag.chronology.groups import measures_a_reservoir, reservoirs_of, uncertain_reservoir
 from jaxdiag.chronology.lone_dates import Likelihood
 from jaxdiag.chronology.model import MULTIPLIED, Date, DeltaR, Event, Group, Model, dates_in
 from jaxdiag.chronology.readings import Reading
-from jaxdiag.chronology.structure import Structure, side_by_side, structure_of
+from jaxdiag.chronology.structure import Structure, Unsupported, side_by_side, structure_of
 
 SUPPORT = 1e-6
 """A date can lie only between the ends of where its likelihood is above this share of its peak."""
@@ -68,28 +68,41 @@ class Problem:
 
 
 def problems_in(model: Model, look_up: Lookup) -> Iterator[Problem]:
+    """What has to be summed together: each sequence, and each ΔR that one group measures for others."""
+    _check_one_place(model.items)
     for items in _tied_together(model.items):
-        sequences = [item for item in items if isinstance(item, order.Sequence)]
-        if sequences:
-            others = [item for item in items if item not in sequences]
-            structures = [*map(structure_of, sequences), *([side_by_side(others)] if others else [])]
+        structures = [structure_of(item) for item in items if isinstance(item, order.Sequence)]
+        others = [item for item in items if not isinstance(item, order.Sequence)]
+        if others and (structures or (len(others) > 1 and any(map(measures_a_reservoir, others)))):
+            title = f"The set of dates that share Delta_R {reservoirs_of(others[0])[0].name!r}"
+            structures.append(side_by_side(title, others))
+        if structures:
             yield Problem([Part(each, list(_readings(each, look_up))) for each in structures], items, model)
 
 
+def _check_one_place(items: Sequence[Any]) -> None:
+    uses = Counter(dates_in(items))
+    for date in dates_in([item for item in items if isinstance(item, order.Sequence)]):
+        if uses[date] > 1:
+            raise Unsupported(date, "in two places")
+
+
 def _tied_together(items: Sequence[Any]) -> list[list[Any]]:
-    clusters: list[tuple[set[DeltaR], list[Any]]] = []
-    alone = []
-    for item in items:
-        kept = [] if item.questioned else [date for date in dates_in([item]) if not date.questioned]
-        if not (reservoirs := set(filter(None, map(uncertain_reservoir, kept)))):
-            alone.append([item])
-            continue
-        tied = [cluster for cluster in clusters if cluster[0] & reservoirs]
-        clusters = [cluster for cluster in clusters if not cluster[0] & reservoirs]
-        clusters.append(
-            (reservoirs.union(*(r for r, _ in tied)), [*(x for _, held in tied for x in held), item])
-        )
-    return alone + [held for _, held in clusters]
+    """Items that share an uncertain ΔR, directly or through others."""
+    joined_to: dict[Any, Any] = {}
+
+    def root(key: Any) -> Any:
+        while joined_to.setdefault(key, key) != key:
+            key = joined_to[key]
+        return key
+
+    for position, item in enumerate(items):
+        for reservoir in reservoirs_of(item):
+            joined_to[root(position)] = root(reservoir)
+    clusters = defaultdict(list)
+    for position, item in enumerate(items):
+        clusters[root(position)].append(item)
+    return list(clusters.values())
 
 
 def _readings(structure: Structure, look_up: Lookup) -> Iterator[Reading]:

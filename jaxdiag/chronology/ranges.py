@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jaxdiag._core.either import held, library_of, repeat
 from jaxdiag._core.errors import InputError
 
 ONE_SIGMA, TWO_SIGMA = math.erf(1 / math.sqrt(2)), math.erf(2 / math.sqrt(2))
@@ -40,7 +41,7 @@ class _Shape(NamedTuple):
     area_before: Float[Array, " grid"]
 
     def area_up_to(self, position: Array) -> Array:
-        segment = jnp.clip(position.astype(jnp.int32), 0, len(self.left) - 1)
+        segment = position.astype("int32").clip(0, len(self.left) - 1)
         u, left = position - segment.astype(position.dtype), self.left[segment]
         return self.area_before[segment] + u * (left + u * (self.right[segment] - left) / 2)
 
@@ -97,41 +98,46 @@ def _in_years(ranges: Ranges, start: Array, step: float) -> Ranges:
 
 def unit_area(log_density: Float[Array, "... grid"], step: float) -> Float[Array, "... grid"]:
     """Scale log densities, each finite at two neighbouring points, by the trapezium rule."""
-    log_density -= jax.lax.stop_gradient(log_density).max(axis=-1, keepdims=True)
-    left, right = _segments(jnp.exp(log_density), log_density > -jnp.inf)
-    return log_density - jnp.log((left + right).sum(axis=-1, keepdims=True) * step / 2)
+    xp = library_of(log_density)
+    log_density = log_density - held(log_density).max(axis=-1, keepdims=True)
+    left, right = _segments(xp.exp(log_density), log_density > -xp.inf)
+    return log_density - xp.log((left + right).sum(axis=-1, keepdims=True) * step / 2)
 
 
 def _segments(height: Array, inside: Array) -> tuple[Array, Array]:
-    joined = inside[..., :-1] & inside[..., 1:]
-    return jnp.where(joined, height[..., :-1], 0.0), jnp.where(joined, height[..., 1:], 0.0)
+    xp, joined = library_of(height), inside[..., :-1] & inside[..., 1:]
+    return xp.where(joined, height[..., :-1], 0.0), xp.where(joined, height[..., 1:], 0.0)
 
 
 def _shape(log_density: Float[Array, " grid"]) -> tuple[_Shape, Bool[Array, ""]]:
-    finite = log_density > -jnp.inf
-    defined = (log_density < jnp.inf).all() & (finite[1:] & finite[:-1]).any()
-    log_density = jnp.where(defined, log_density, 0.0)
-    height, inside = jnp.exp(log_density - jax.lax.stop_gradient(log_density).max()), log_density > -jnp.inf
+    xp = library_of(log_density)
+    finite = log_density > -xp.inf
+    defined = (log_density < xp.inf).all() & (finite[1:] & finite[:-1]).any()
+    log_density = xp.where(defined, log_density, 0.0)
+    height, inside = xp.exp(log_density - held(log_density).max()), log_density > -xp.inf
     left, right = _segments(height, inside)
-    return _Shape(height, inside, left, right, jnp.pad(jnp.cumsum(left + right) / 2, (1, 0))), defined
+    return _Shape(height, inside, left, right, xp.pad(xp.cumsum(left + right) / 2, (1, 0))), defined
 
 
 @jax.jit
-@partial(jnp.vectorize, signature="(n)->(),(),()")
-def moments(log_density: Array) -> tuple[Array, Array, Array]:
+def moments(log_density: Float[Array, "... grid"]) -> tuple[Array, Array, Array]:
     """The mean, sd and median, in steps from the first point."""
-    shape, defined = _shape(log_density)
+    return jnp.vectorize(moments_of_one, signature="(n)->(),(),()")(log_density)
+
+
+def moments_of_one(log_density: Any) -> tuple[Array, Array, Array]:
+    xp, (shape, defined) = library_of(log_density), _shape(log_density)
     total = shape.area_before[-1]
-    weight = (jnp.pad(shape.left, (0, 1)) + jnp.pad(shape.right, (1, 0))) / (2 * total)
-    position = jnp.arange(len(weight), dtype=weight.dtype)
+    weight = (xp.pad(shape.left, (0, 1)) + xp.pad(shape.right, (1, 0))) / (2 * total)
+    position = xp.arange(len(weight), dtype=weight.dtype)
     mean = (weight * position).sum()
-    sd = jnp.sqrt(jnp.maximum((weight * (position - mean) ** 2).sum(), 1e-12))
+    sd = xp.sqrt(xp.maximum((weight * (position - mean) ** 2).sum(), 1e-12))
 
     segment = (shape.area_before < total / 2).sum() - 1
     rest, left, right = total / 2 - shape.area_before[segment], shape.left[segment], shape.right[segment]
-    root = jnp.sqrt(jnp.maximum(left**2 + 2 * (right - left) * rest, 1e-12))
+    root = xp.sqrt(xp.maximum(left**2 + 2 * (right - left) * rest, 1e-12))
     median = segment.astype(mean.dtype) + 2 * rest / (left + root)
-    mean, sd, median = (jnp.where(defined, value, jnp.nan) for value in (mean, sd, median))
+    mean, sd, median = (xp.where(defined, value, xp.nan) for value in (mean, sd, median))
     return mean, sd, median
 
 
@@ -139,56 +145,58 @@ def moments(log_density: Array) -> tuple[Array, Array, Array]:
 def highest_density(log_density: Float[Array, "... grid"], probability: ArrayLike, slots: int) -> Ranges:
     """Ranges in steps from the first point."""
     rows = log_density.reshape(-1, log_density.shape[-1])
-    ranges = jax.vmap(lambda row: _intervals(row, probability, slots))(rows)
+    ranges = jax.vmap(lambda row: ranges_of_one(row, probability, slots))(rows)
     return jax.tree.map(lambda leaf: leaf.reshape(*log_density.shape[:-1], *leaf.shape[1:]), ranges)
 
 
 def _level(shape: _Shape, probability: ArrayLike) -> Float[Array, ""]:
     """The height above which the density holds ``probability``."""
-    low, high = jnp.minimum(shape.left, shape.right), jnp.maximum(shape.left, shape.right)
-    steepness = jnp.maximum(high - low, 1e-9)
-    wanted = jnp.asarray(probability) * shape.area_before[-1]
+    xp = library_of(shape.left)
+    low, high = xp.minimum(shape.left, shape.right), xp.maximum(shape.left, shape.right)
+    steepness = xp.maximum(high - low, 1e-9)
+    wanted = xp.asarray(probability) * shape.area_before[-1]
 
     def excess(level: Array, low: Array, high: Array, steepness: Array, wanted: Array) -> Array:
-        share = jnp.where(low >= level, 1.0, jnp.maximum(high - level, 0.0) / steepness)
-        return (share * (high + jnp.maximum(low, level))).sum() / 2 - wanted
+        share = xp.where(low >= level, 1.0, xp.maximum(high - level, 0.0) / steepness)
+        return (share * (high + xp.maximum(low, level))).sum() / 2 - wanted
 
-    fixed = jax.lax.stop_gradient((low, high, steepness, wanted))
+    fixed = held((low, high, steepness, wanted))
 
-    def halve(_: Array, search: tuple[Array, Array]) -> tuple[Array, Array]:
+    def halve(search: tuple[Array, Array]) -> tuple[Array, Array]:
         root, width = search
-        return jnp.where(excess((root + width) ** 2, *fixed) >= 0, root + width, root), width / 2
+        return xp.where(excess((root + width) ** 2, *fixed) >= 0, root + width, root), width / 2
 
     # The search is on the level's square root, since a high probability needs a level near 0.
-    zero = jnp.zeros((), low.dtype)
-    root, width = jax.lax.fori_loop(0, _HALVINGS, halve, (zero, zero + 0.5))
+    zero = xp.zeros((), low.dtype)
+    root, width = repeat(_HALVINGS, halve, (zero, zero + 0.5))
     level, ceiling = root**2, (root + 2 * width) ** 2
     # One Newton step sharpens the level, and gives it the gradient of the exact solution. It is not
     # taken if it leaves the bracket, as it does where a flat stretch makes the area jump.
-    slope = jax.lax.stop_gradient(jnp.where((low < level) & (high > level), level / steepness, 0.0).sum())
-    step = excess(level, low, high, steepness, wanted) / jnp.maximum(slope, 1e-9)
-    sharpened = level + jnp.where(step < 1.5 * (ceiling - level), step, 0.0)
-    return jnp.where(excess(ceiling, *fixed) > -1e-3 * wanted, sharpened, level)
+    slope = held(xp.where((low < level) & (high > level), level / steepness, 0.0).sum())
+    step = excess(level, low, high, steepness, wanted) / xp.maximum(slope, 1e-9)
+    sharpened = level + xp.where(step < 1.5 * (ceiling - level), step, 0.0)
+    return xp.where(excess(ceiling, *fixed) > -1e-3 * wanted, sharpened, level)
 
 
-def _intervals(log_density: Float[Array, " grid"], probability: ArrayLike, slots: int) -> Ranges:
-    shape, defined = _shape(log_density)
+def ranges_of_one(log_density: Any, probability: ArrayLike, slots: int) -> Ranges:
+    xp, (shape, defined) = library_of(log_density), _shape(log_density)
     level = _level(shape, probability)
-    height, inside = jnp.pad(shape.height, 1), jnp.pad(shape.inside, 1)
+    height, inside = xp.pad(shape.height, 1), xp.pad(shape.inside, 1)
     above = inside & (height >= level)
-    crossings = jnp.cumsum(above[1:] != above[:-1], dtype=jnp.int32)
-    count = jnp.where(defined, crossings[-1] // 2, 0)
+    crossings = xp.cumsum(above[1:] != above[:-1], dtype=xp.int32)
+    count = xp.where(defined, crossings[-1] // 2, 0)
 
     # Crossing k lies between points k − 1 and k. They alternate, up and then down.
-    wanted = jnp.arange(1, 2 * slots + 1, dtype=jnp.int32).at[-1].max(crossings[-1])
-    k = jnp.minimum(jnp.searchsorted(crossings, wanted), len(crossings) - 1)
+    wanted = xp.arange(1, 2 * slots + 1, dtype=xp.int32)
+    wanted = xp.where(wanted == 2 * slots, xp.maximum(wanted, crossings[-1]), wanted)
+    k = xp.minimum(xp.searchsorted(crossings, wanted), len(crossings) - 1)
     before, after, is_open = height[k], height[k + 1], ~(inside[k] & inside[k + 1])
-    share = (level - before) / jnp.where(is_open | (before == after), 1.0, after - before)
-    position = (k - 1).astype(level.dtype) + jnp.where(is_open, inside[k + 1].astype(level.dtype), share)
+    share = (level - before) / xp.where(is_open | (before == after), 1.0, after - before)
+    position = (k - 1).astype(level.dtype) + xp.where(is_open, inside[k + 1].astype(level.dtype), share)
 
-    used = jnp.arange(slots, dtype=jnp.int32) < count
+    used = xp.arange(slots, dtype=xp.int32) < count
     area = shape.area_up_to(position) / shape.area_before[-1]
-    start, end, held = (
-        jnp.where(used, x, jnp.nan) for x in (position[::2], position[1::2], area[1::2] - area[::2])
+    start, end, mass = (
+        xp.where(used, x, xp.nan) for x in (position[::2], position[1::2], area[1::2] - area[::2])
     )
-    return Ranges(start, end, held, used & is_open[::2], used & is_open[1::2], count)
+    return Ranges(start, end, mass, used & is_open[::2], used & is_open[1::2], count)

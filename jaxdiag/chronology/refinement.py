@@ -10,6 +10,7 @@ from jaxdiag.chronology import uneven_grid
 from jaxdiag.chronology.arrangement import check_order
 from jaxdiag.chronology.evidence import NEVER
 from jaxdiag.chronology.model import CalendarDate
+from jaxdiag.chronology.outcome import totals
 from jaxdiag.chronology.problem import Problem
 from jaxdiag.chronology.solver import Progress, Solution, Solver, edges_of, work
 
@@ -130,11 +131,8 @@ def boundary_moments(solver: Solver, solution: Solution) -> tuple[np.ndarray, np
 
 def indices_of(solution: Solution) -> np.ndarray:
     """Each A, then A_overall and A_model."""
-    each = np.array([*solution.agreement.values(), *solution.reservoirs.values()])
-    with np.errstate(all="ignore"):
-        return np.append(
-            each, np.exp(np.array([np.log(each).sum(), solution.log_model_factor]) / math.sqrt(len(each)))
-        )
+    each = solution.indices
+    return np.array([*each, *totals(each, solution.log_model_factor, len(each))])
 
 
 def _changes(coarse: tuple[Solver, Solution], fine: tuple[Solver, Solution]) -> tuple[float, float]:

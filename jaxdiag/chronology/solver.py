@@ -34,6 +34,10 @@ class Solution(NamedTuple):
     """The probability of each set of values of the shared ΔRs."""
     log_evidence: Any
 
+    @property
+    def indices(self) -> list[Any]:
+        return [*self.agreement.values(), *self.reservoirs.values()]
+
 
 def edges_of(part: Part, step: float, coarseness: float, margin: float = 0.0) -> np.ndarray:
     """``margin`` widens the window of fine cells by that share of each date's support, each way."""

@@ -42,10 +42,11 @@ class Structure:
     """For each stretch, the name of its Phase."""
     listed: list[Placed | Boundary] = field(default_factory=list)
     """In the order written."""
+    source: Sequence | None = None
 
 
 def structure_of(sequence: Sequence) -> Structure:
-    found = Structure(f"Sequence {sequence.name!r}", sequence.uniform_span)
+    found = Structure(f"Sequence {sequence.name!r}", sequence.uniform_span, source=sequence)
     stretch: list[Any] = []
     for item in [*sequence.members, None]:
         if item is not None and not isinstance(item, Boundary):
@@ -70,12 +71,10 @@ def structure_of(sequence: Sequence) -> Structure:
     return found
 
 
-def side_by_side(items: abc.Sequence[Placed]) -> Structure:
-    """Items in no order, which only a shared ΔR ties to a sequence."""
+def side_by_side(title: str, items: abc.Sequence[Placed]) -> Structure:
+    """Items in no order, which only a shared ΔR ties together."""
     chains = [[Link(slot, None)] for slot in range(len(items))]
-    return Structure(
-        "The dates outside it", False, list(items), [""] * len(items), [], [chains], [None], [*items]
-    )
+    return Structure(title, False, list(items), [""] * len(items), [], [chains], [None], [*items])
 
 
 def _chains(items: abc.Sequence[Any], parent: str, found: Structure) -> list[list[Link]]:

@@ -1,6 +1,5 @@
 """Any number of dates as plain Python values, worked through in blocks of bounded size."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -14,12 +13,20 @@ from jaxtyping import Array
 
 from jaxdiag._core.inputs import check_broadcast, real_array
 from jaxdiag._core.status import UNDEFINED, Status
-from jaxdiag.chronology.calibration import cells_needed, in_window, padded_size
+from jaxdiag.chronology.calibration import cells_needed, in_window, in_window_compiled, padded_size
 from jaxdiag.chronology.curves import Curve, CurveLike, as_curve
-from jaxdiag.chronology.ranges import ONE_SIGMA, TWO_SIGMA, Ranges, highest_density, moments
+from jaxdiag.chronology.ranges import (
+    ONE_SIGMA,
+    TWO_SIGMA,
+    Ranges,
+    highest_density,
+    moments,
+    moments_of_one,
+    ranges_of_one,
+)
 
 _SLOTS = 16
-_USUAL_WIDTH = 1024
+_FEW = 400  # NumPy works through this many dates in less time than the kernels take to load
 _ONE_SHAPE = 2**20  # up to this many cells in all, padding costs less than compiling another width
 _LOG_ZERO = -1e4  # finite, since −inf means beyond the curve
 
@@ -106,6 +113,7 @@ def describe(distributions: Sequence[Density]) -> list[Summary]:
     """Moments and ranges of distributions that are already on their grids."""
     results: list[Any] = [None] * len(distributions)
     widths = padded_size(np.array([len(each.values) for each in distributions]), 128)
+    few = len(widths) <= _FEW
     with jax.enable_x64(True):
         for rows, cells in _blocks(widths):
             logs = np.full((len(rows), cells), -np.inf)
@@ -114,9 +122,8 @@ def describe(distributions: Sequence[Density]) -> list[Summary]:
                 line[: len(values)] = _LOG_ZERO
                 np.log(values, out=line[: len(values)], where=values > 0)
             start, step = np.array([distributions[row][:2] for row in rows]).T
-            for row, summary in zip(
-                rows, _summaries(start, step, logs, np.zeros(len(rows), int)), strict=True
-            ):
+            found = _summaries(start, step, logs if few else jnp.asarray(logs), np.zeros(len(rows), int))
+            for row, summary in zip(rows, found, strict=True):
                 results[row] = summary
     return results
 
@@ -126,39 +133,53 @@ def _each_calibrated(
 ) -> list[Any]:
     columns = [x.ravel() for x in np.broadcast_arrays(*(np.asarray(x, float) for x in date))]
     results: list[Any] = [None] * len(columns[0])
-    with jax.enable_x64(True):
-        on_device = jax.device_put(curve)
-        for rows, cells in _blocks(cells_needed(curve, *columns, f14c=f14c), len(curve.value)):
-            block = in_window(on_device, *(column[rows] for column in columns), f14c=f14c, cells=cells)
+    few = len(results) <= _FEW
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        curve, kernel = (
+            (jax.device_get(curve), in_window) if few else (jax.device_put(curve), in_window_compiled)
+        )
+        for rows, cells in _blocks(cells_needed(curve, *columns, f14c=f14c)):
+            block = kernel(curve, *(column[rows] for column in columns), f14c=f14c, cells=cells)
             found = collect(np.asarray(block.start), block.step, block.log_density, np.asarray(block.status))
             for row, result in zip(rows.tolist(), found, strict=True):
                 results[row] = result
     return results
 
 
-def _blocks(widths: np.ndarray, most_cells: float = math.inf) -> Iterator[tuple[np.ndarray, int]]:
+def _blocks(widths: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
     """Rows of one width, and that width. A short block repeats its last row, so as not to compile again."""
-    if len(widths) and len(widths) * widths.max() <= _ONE_SHAPE:
-        widths = np.full_like(widths, max(widths.max(), min(_USUAL_WIDTH, most_cells)))
+    few = len(widths) <= _FEW
+    if not few and len(widths) * widths.max() <= _ONE_SHAPE:
+        widths = np.full_like(widths, widths.max())
     budget = 2**16 if jax.default_backend() == "cpu" else 2**23
     for cells in np.unique(widths).tolist():
         rows = np.flatnonzero(widths == cells)
-        size = min(max(1, budget // cells), int(padded_size(len(rows), 64)))
+        size = 1 if few else min(max(1, budget // cells), int(padded_size(len(rows), 64)))
         for block in np.pad(rows, (0, -len(rows) % size), mode="edge").reshape(-1, size):
             yield block, cells
 
 
+def _in_steps(log_density: Any, slots: int) -> tuple[tuple[np.ndarray, ...], list[Ranges]]:
+    """The moments and both ranges of a block; which, in NumPy, is one row."""
+    if isinstance(log_density, jax.Array):
+        return jax.device_get(_in_steps_compiled(log_density, slots))
+    (row,) = log_density
+    with np.errstate(all="ignore"):
+        found = moments_of_one(row), [ranges_of_one(row, level, slots) for level in (ONE_SIGMA, TWO_SIGMA)]
+    return jax.tree.map(lambda leaf: leaf[None], found)
+
+
 @partial(jax.jit, static_argnums=1)
-def _in_steps(log_density: Array, slots: int) -> tuple[tuple[Array, ...], list[Ranges]]:
+def _in_steps_compiled(log_density: Array, slots: int) -> tuple[tuple[Array, ...], list[Ranges]]:
     levels = jnp.array([ONE_SIGMA, TWO_SIGMA], log_density.dtype)
     both = jax.vmap(lambda level: highest_density(log_density, level, slots))(levels)
     return moments(log_density), [jax.tree.map(itemgetter(at), both) for at in range(2)]
 
 
 def _summaries(start: np.ndarray, step: Any, log_density: Any, status: np.ndarray) -> list[Summary]:
-    (mean, sd, median), ranges = jax.device_get(_in_steps(log_density, _SLOTS))
+    (mean, sd, median), ranges = _in_steps(log_density, _SLOTS)
     if (most := max(int(each.count.max()) for each in ranges)) > _SLOTS:
-        _, ranges = jax.device_get(_in_steps(log_density, int(padded_size(most, 32))))
+        _, ranges = _in_steps(log_density, int(padded_size(most, 32)))
     numbers = [x.tolist() for x in (start + step * mean, step * sd, start + step * median)]
     intervals = [_listed(each, start[:, None], np.reshape(step, (-1, 1))) for each in ranges]
     return list(map(Summary._make, zip(*numbers, *intervals, status.tolist(), strict=True)))

@@ -1,7 +1,8 @@
 """Exact derivatives of a solved model, and the model without each date."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ import numpy as np
 from jaxdiag._core.errors import InputError
 from jaxdiag.chronology.arrangement import check_order
 from jaxdiag.chronology.model import DeltaR
-from jaxdiag.chronology.outcome import Outcome
+from jaxdiag.chronology.outcome import Outcome, totals
 from jaxdiag.chronology.readings import Powers, Reading
 from jaxdiag.chronology.refinement import Solved, boundary_moments, check_repeats
 from jaxdiag.chronology.solver import Progress, Solution
@@ -42,14 +43,16 @@ class LeftOut(NamedTuple):
 
 
 def influences(
-    solved: Solved, outcome: Outcome, indices: Collection[str], progress: Progress
+    solved: Solved, outcome: Outcome, indices: Collection[str], names: Mapping[Any, str], progress: Progress
 ) -> Iterator[Influence]:
     """Of every boundary, both totals and the named indices. The grid and the prior's limits stay fixed."""
     solver, problem, found = solved.solver, solved.solver.problem, solved.solution
     readings = [reading for reading in found.agreement if reading.item.name in indices]
     reservoirs = [reservoir for reservoir in found.reservoirs if reservoir.name in indices]
-    labels = [(name, "Boundary") for name in _boundary_names(solved)] + [(name, "total") for name in TOTALS]
-    labels += [(name, "index") for name in [*(r.item.name for r in readings), *(r.name for r in reservoirs)]]
+    labels = [(name, "Boundary") for name in _boundary_names(solved, names)] + [
+        (name, "total") for name in TOTALS
+    ]
+    labels += [(names[item], "index") for item in [*(reading.item for reading in readings), *reservoirs]]
     check_repeats(solved, 3 * len(labels))
 
     def quantities(shifts: Any, doublings: Any) -> Any:
@@ -57,13 +60,11 @@ def influences(
         means = [
             shares @ (edges - edges.mean()) for shares, edges in zip(at.boundaries, solver.edges, strict=True)
         ]
-        log_product = jnp.log(jnp.array([*at.agreement.values(), *at.reservoirs.values()])).sum()
+        log_product = jnp.log(jnp.array(at.indices)).sum()
         # A total is exp(log / √n), so this is linear in it with the same slope.
-        totals = jnp.array([outcome.overall * log_product, outcome.model * at.log_model_factor]) / math.sqrt(
-            outcome.count
-        )
+        both = jnp.array([outcome.overall * log_product, outcome.model * at.log_model_factor])
         own = [at.agreement[r] for r in readings] + [at.reservoirs[r] for r in reservoirs]
-        return jnp.concatenate([*means, totals, jnp.array(own)])
+        return jnp.concatenate([*means, both / math.sqrt(outcome.count), jnp.array(own)])
 
     with jax.enable_x64(True):
         progress(f"{problem.title}, derivatives")
@@ -71,24 +72,27 @@ def influences(
         for (name, kind), direction in zip(labels, np.eye(len(labels)), strict=True):
             progress(f"{problem.title}, the derivatives of {name!r}")
             by_date, by_power = jax.device_get(pull_back(jnp.array(direction)))
-            yield from (Influence(name, kind, *cause) for cause in _causes(problem.readings, by_date))
+            for cause, *numbers in _causes(problem.readings, by_date):
+                yield Influence(name, kind, names[cause], getattr(cause, "kind", "Delta_R"), *numbers)
             if kind == "Boundary":
                 for power, slope in zip(Powers._fields, by_power.tolist(), strict=True):
                     yield Influence(name, kind, power, "power", slope, math.nan)
 
 
-def _causes(readings: list[Reading], by_date: np.ndarray) -> Iterator[tuple[str, str, float, float]]:
+def _causes(readings: list[Reading], by_date: np.ndarray) -> Iterator[tuple[Any, float, float]]:
     """A year more on ΔR is a year less on each of its dates."""
     by_reservoir: dict[DeltaR, float] = {}
     for reading, derivative in zip(readings, by_date.tolist(), strict=True):
         if not reading.questioned:
-            yield reading.item.name, reading.item.kind, derivative, reading.error_in_years
+            yield reading.item, derivative, reading.error_in_years
             if reservoir := getattr(reading.date, "delta_r", None):
                 by_reservoir[reservoir] = by_reservoir.get(reservoir, 0.0) - derivative
-    yield from ((each.name, "Delta_R", derivative, each.error) for each, derivative in by_reservoir.items())
+    yield from ((each, derivative, each.error) for each, derivative in by_reservoir.items())
 
 
-def left_out(solved: Solved, outcome: Outcome, progress: Progress) -> Iterator[LeftOut]:
+def left_out(
+    solved: Solved, outcome: Outcome, names: Mapping[Any, str], progress: Progress
+) -> Iterator[LeftOut]:
     """Each model is the one that questioning the date gives, summed on the same grid by the same kernel."""
     solver, problem = solved.solver, solved.solver.problem
     check_repeats(solved, 1.5 * len(problem.kept))
@@ -100,34 +104,47 @@ def left_out(solved: Solved, outcome: Outcome, progress: Progress) -> Iterator[L
             for part in problem.parts:
                 check_order(part.structure, part.supports(kept))
         except InputError as error:
-            yield LeftOut(reading.item.name, math.nan, math.nan, math.nan, {}, str(error))
+            yield LeftOut(names[reading.item], math.nan, math.nan, math.nan, {}, str(error))
             continue
-        is_alone = all(
-            r not in kept or r.slot != reading.slot
-            for p in problem.parts
-            if reading in p.readings
-            for r in p.readings
-        )
+        beside = next(part.readings for part in problem.parts if reading in part.readings)
+        is_alone = not any(other in kept and other.slot == reading.slot for other in beside)
         with jax.enable_x64(True):
             without = solver.solve(kept)
             chance = solver.chance_in_place(reading, kept, without) if is_alone else math.nan
-        shifts = dict(
-            zip(
-                _boundary_names(solved), (boundary_moments(solver, without)[0] - before).tolist(), strict=True
-            )
-        )
-        yield LeftOut(reading.item.name, chance, *_totals(outcome, solved.solution, without), shifts)
+        moved = boundary_moments(solver, without)[0] - before
+        shifts = dict(zip(_boundary_names(solved, names), moved.tolist(), strict=True))
+        yield LeftOut(names[reading.item], chance, *_totals(outcome, solved.solution, without), shifts)
 
 
 def _totals(outcome: Outcome, old: Solution, new: Solution) -> tuple[float, float]:
     """The whole model's, with one problem's solution in place of another."""
-    each = [[*solution.agreement.values(), *solution.reservoirs.values()] for solution in (old, new)]
-    change = [np.log(each[1]).sum() - np.log(each[0]).sum(), new.log_model_factor - old.log_model_factor]
     with np.errstate(divide="ignore"):
-        logs = np.log([outcome.overall, outcome.model]) * math.sqrt(outcome.count) + change
-    overall, model = np.exp(logs / math.sqrt(max(1, outcome.count + len(each[1]) - len(each[0])))).tolist()
+        rest, log_factor = np.log([outcome.overall, outcome.model]) * math.sqrt(outcome.count)
+        others = np.exp(np.clip(rest - np.log(old.indices).sum(), -700, 700))
+    count = outcome.count + len(new.indices) - len(old.indices)
+    overall, model = totals(
+        [others, *new.indices], log_factor + new.log_model_factor - old.log_model_factor, count
+    )
     return overall, model
 
 
-def _boundary_names(solved: Solved) -> list[str]:
-    return [boundary.name for part in solved.solver.problem.parts for boundary in part.structure.boundaries]
+def _boundary_names(solved: Solved, names: Mapping[Any, str]) -> list[str]:
+    return [names[boundary] for part in solved.solver.problem.parts for boundary in part.structure.boundaries]
+
+
+def distinct_names(solved: Sequence[Solved]) -> dict[Any, str]:
+    """Boundaries, dates and ΔRs that share a name are told apart by their sequence, or else by number."""
+    homes: dict[Any, str] = {}
+    for part in (part for each in solved for part in each.solver.problem.parts):
+        reservoirs = filter(None, (getattr(reading.date, "delta_r", None) for reading in part.readings))
+        for item in [*part.structure.boundaries, *(reading.item for reading in part.readings), *reservoirs]:
+            homes.setdefault(item, getattr(part.structure.source, "name", "no sequence"))
+    alike = defaultdict(list)
+    for item in homes:
+        alike[item.name].append(item)
+    names = {}
+    for name, items in alike.items():
+        by_home = len({homes[item] for item in items}) == len(items)
+        for number, item in enumerate(items, 1):
+            names[item] = name if len(items) == 1 else f"{name} ({homes[item] if by_home else number})"
+    return names

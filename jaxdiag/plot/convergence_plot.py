@@ -8,12 +8,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import suggestion
+from jaxdiag._core.text import Names, as_names, suggestion
 from jaxdiag.convergence import Stratified
 from jaxdiag.plot.common import AS_TEXT, given_or_new, label
 from jaxdiag.report import ConvergenceReport
 from jaxdiag.report.convergence_text import ranked
-from jaxdiag.report.selection import Names, as_names
 
 _STRATA = {  # a diverging scale that those with colour blindness can read
     "lowest": "#2166AC",

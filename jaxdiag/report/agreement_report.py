@@ -1,13 +1,13 @@
 """Agreement indices of a table of dates, an OxCal model or an OxCal result."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import Names, as_names
 from jaxdiag.agreement import THRESHOLD
 from jaxdiag.chronology.curves import CurvePoints
 from jaxdiag.chronology.evaluation import evaluate
@@ -30,10 +30,14 @@ from jaxdiag.report.agreement_text import render
 from jaxdiag.report.calibration_report import curves_of
 from jaxdiag.report.date_ranges import with_plain_ranges
 from jaxdiag.report.oxcal_indices import recompute
-from jaxdiag.report.phase_tables import duration_table, influence_table, left_out_table
+from jaxdiag.report.phase_tables import (
+    duration_table,
+    flat_durations,
+    flat_left_out,
+    influence_table,
+    left_out_table,
+)
 from jaxdiag.report.render import json_rows, plain_text
-
-Names = str | Collection[str]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -125,8 +129,13 @@ class AgreementReport:
         }
 
     def to_csv(self, *, bp: bool = False) -> str:
-        """One table, whose ``part`` column is ``row``, ``group``, ``event`` or ``total``."""
+        """One table, whose ``part`` column says which of the report's tables a row is from."""
         parts = {"row": self.table, "group": self.groups, "event": self.events, "total": self.totals}
+        parts["duration"] = flat_durations(self.durations)
+        if self.influence is not None:
+            parts["influence"] = self.influence
+        if self.left_out is not None:
+            parts["left_out"] = flat_left_out(self.left_out)
         rows = [{"part": key, **row} for key, part in parts.items() for row in json_rows(part)]
         return spreadsheet.to_csv(pd.DataFrame(rows).set_index("name"), bp=bp)
 
@@ -186,12 +195,6 @@ def _of_model(
             for e in outcome.entries
             if e.sequenced and e.constrained and row_verdict(e) in (POOR, BORDERLINE)
         ]
-        names = (
-            flagged
-            if isinstance(influence, bool)
-            else [influence]
-            if isinstance(influence, str)
-            else influence
-        )
+        names = flagged if isinstance(influence, bool) else as_names(influence)
         report = replace(report, influence=influence_table(solved, outcome, names, progress))
     return replace(report, left_out=left_out_table(solved, outcome, progress)) if leave_one_out else report

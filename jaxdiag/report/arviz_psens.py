@@ -10,11 +10,11 @@ import numpy as np
 import xarray as xr
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import listing
+from jaxdiag._core.text import Names, listing
 from jaxdiag.io.groups import SAMPLE_DIMS
 from jaxdiag.report.fit import open_fit
 from jaxdiag.report.rows import UNUSABLE_DRAWS
-from jaxdiag.report.selection import Names, names_in, select_coords, select_names
+from jaxdiag.report.selection import names_in, select_coords, select_names
 from jaxdiag.report.terms import choose_terms, summed
 from jaxdiag.report.variables import event_dims, flatten
 from jaxdiag.sensitivity import finite_step, power_scaling

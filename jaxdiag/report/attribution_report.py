@@ -12,13 +12,13 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import listing, printable, suggestion
+from jaxdiag._core.text import Names, as_names, listing, printable, suggestion
 from jaxdiag.report.fit import open_fit
 from jaxdiag.report.observations import each_element, each_group
 from jaxdiag.report.render import Readable, columns, fit_size, json_rows, spaced
 from jaxdiag.report.rows import nested_index, why_undefined
 from jaxdiag.report.scaled import Choice, choose
-from jaxdiag.report.selection import Names, as_names, names_in
+from jaxdiag.report.selection import names_in
 from jaxdiag.report.sensitivity_analysis import check_threshold
 from jaxdiag.report.sensitivity_verdicts import NOISE_MULTIPLE, levels
 from jaxdiag.report.terms import summed

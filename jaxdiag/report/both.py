@@ -10,7 +10,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import listing
+from jaxdiag._core.text import Names, listing
 from jaxdiag.convergence.nested import Superchains
 from jaxdiag.report import convergence_text, sensitivity_text
 from jaxdiag.report.convergence_analysis import convergence
@@ -18,7 +18,6 @@ from jaxdiag.report.convergence_result import ConvergenceReport
 from jaxdiag.report.fit import HOW_TO_ADD, as_run, open_fit
 from jaxdiag.report.render import Readable, spaced, unwrapped
 from jaxdiag.report.rows import CONSTANT, not_ok
-from jaxdiag.report.selection import Names
 from jaxdiag.report.sensitivity_analysis import sensitivity
 from jaxdiag.report.sensitivity_result import SensitivityReport
 

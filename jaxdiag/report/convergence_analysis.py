@@ -9,7 +9,7 @@ import xarray as xr
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.precision import is_constant, relative_step
 from jaxdiag._core.status import Status
-from jaxdiag._core.text import listing
+from jaxdiag._core.text import Names, listing
 from jaxdiag.convergence import stratified, stratified_estimators, summary
 from jaxdiag.convergence.nested import Superchains
 from jaxdiag.convergence.one_ranking import are_many_and_short
@@ -17,7 +17,6 @@ from jaxdiag.report.convergence_result import ConvergenceReport, Divergences
 from jaxdiag.report.convergence_table import verdict_table, with_estimators
 from jaxdiag.report.convergence_verdicts import nested_by_chance
 from jaxdiag.report.fit import open_fit
-from jaxdiag.report.selection import Names
 from jaxdiag.report.variables import flatten, flatten_chosen
 
 _GLIMPSE = 32  # draws at the end of each chain, to look for copies in

@@ -11,10 +11,11 @@ import xarray as xr
 
 from jaxdiag import io
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import Names, as_names
 from jaxdiag.io.groups import SAMPLE_DIMS, get_group, is_path
 from jaxdiag.io.runs import Run
 from jaxdiag.io.stan_terms import separate_log_densities
-from jaxdiag.report.selection import Names, as_names, names_in
+from jaxdiag.report.selection import names_in
 
 _FROM_A_JAX_SAMPLER = (
     "  NumPyro: jd.io.from_numpyro(mcmc)\n"

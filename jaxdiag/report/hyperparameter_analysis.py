@@ -9,14 +9,14 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import listing
+from jaxdiag._core.text import Names, as_names, listing
 from jaxdiag.io.over_draws import one_draw, over_draws
 from jaxdiag.io.pytree_run import named_leaves
 from jaxdiag.io.roles import stored_name
 from jaxdiag.io.runs import Named, Run
 from jaxdiag.report.fit import as_run, open_fit
 from jaxdiag.report.scaled import check_enough_draws
-from jaxdiag.report.selection import Names, as_names, select_names
+from jaxdiag.report.selection import select_names
 from jaxdiag.report.slope_result import SlopeReport, slope_table, summary_rows
 from jaxdiag.report.variables import Selection, indexed_names, select
 from jaxdiag.sensitivity.hyperparameters import flat_hyperparameters, nudged, score_slopes

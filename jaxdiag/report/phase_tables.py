@@ -49,7 +49,8 @@ def influence_table(
         raise InputError(
             f"No date or ΔR in a sequence is named {unknown[0]!r}. {suggestion(unknown[0], known)}"
         )
-    rows = [row for each in solved for row in what_if.influences(each, outcome, names, progress)]
+    distinct = what_if.distinct_names(solved)
+    rows = [row for each in solved for row in what_if.influences(each, outcome, names, distinct, progress)]
     return (
         pd.DataFrame(rows, columns=what_if.Influence._fields)
         .rename(columns={"quantity": "name"})
@@ -58,25 +59,44 @@ def influence_table(
 
 
 def left_out_table(solved: Sequence[Solved], outcome: Outcome, progress: Progress) -> pd.DataFrame:
-    rows = [row for each in solved for row in what_if.left_out(each, outcome, progress)]
+    distinct = what_if.distinct_names(solved)
+    rows = [row for each in solved for row in what_if.left_out(each, outcome, distinct, progress)]
     return pd.DataFrame(rows, columns=what_if.LeftOut._fields).set_index("name")
 
 
-def duration_text(table: pd.DataFrame) -> Iterator[Text]:
-    def lines(ranges: list[dict[str, float]]) -> list[str]:
-        shares = [f" ({each['probability']:.1%})" * (len(ranges) > 1) for each in ranges]
-        return [
-            f"{math.floor(r['start'])}–{math.ceil(r['end'])}{share}"
-            for r, share in zip(ranges, shares, strict=True)
-        ]
+def _year_lines(ranges: list[dict[str, float]]) -> list[str]:
+    return [
+        f"{math.floor(r['start'])}–{math.ceil(r['end'])}" + f" ({r['probability']:.1%})" * (len(ranges) > 1)
+        for r in ranges
+    ]
 
+
+def flat_durations(table: pd.DataFrame) -> pd.DataFrame:
+    """For a spreadsheet, where a cell holds one value."""
+    return table.assign(
+        **{key: [" and ".join(_year_lines(x)) for x in table[key]] for key in ("years_68", "years_95")}
+    )
+
+
+def flat_left_out(table: pd.DataFrame) -> pd.DataFrame:
+    """With a row for each date and boundary."""
+    pairs = table.assign(shifts=[[*each.items()] or [(None, math.nan)] for each in table["shifts"]]).explode(
+        "shifts"
+    )
+    boundaries, shifts = zip(*pairs["shifts"], strict=True)
+    return pairs.drop(columns="shifts").assign(boundary=boundaries, shift=shifts)
+
+
+def duration_text(table: pd.DataFrame) -> Iterator[Text]:
     if len(table):
         cells = {
             "years in": list(table.index),
             "kind": list(table["kind"]),
             "median": [f"{x:.0f}" for x in table["median"]],
         }
-        yield tall_columns(cells | {f"{t}%": list(map(lines, table[f"years_{t:.0f}"])) for t in (68.3, 95.4)})
+        yield tall_columns(
+            cells | {f"{t}%": list(map(_year_lines, table[f"years_{t:.0f}"])) for t in (68.3, 95.4)}
+        )
         yield Text("An Interval runs between boundaries, and a Span from the first event to the last.")
 
 

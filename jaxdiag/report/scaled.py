@@ -8,11 +8,11 @@ import xarray as xr
 from rich.text import Text
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import listing
+from jaxdiag._core.text import Names, listing
 from jaxdiag.io.stan_terms import TOTALS
 from jaxdiag.report.fit import HOW_TO_ADD, Fit
 from jaxdiag.report.priors import classify
-from jaxdiag.report.selection import Names, names_in
+from jaxdiag.report.selection import names_in
 from jaxdiag.report.terms import choose_terms, summed
 from jaxdiag.sensitivity.noise import MIN_DRAWS
 

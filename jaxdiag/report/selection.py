@@ -1,20 +1,13 @@
 """Pick variables by name and elements by coordinate, with ArviZ's conventions."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import xarray as xr
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import listing, suggestion
-
-Names = str | Collection[str]
-
-
-def as_names(names: str | Iterable[str]) -> list[str]:
-    """One name or several, without repeats."""
-    return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
+from jaxdiag._core.text import Names, as_names, listing, suggestion
 
 
 def names_in(dataset: xr.Dataset) -> list[str]:

@@ -11,10 +11,10 @@ import xarray as xr
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import Status
+from jaxdiag._core.text import Names
 from jaxdiag.report.blind_spots import find_blind_spots
 from jaxdiag.report.fit import open_fit
 from jaxdiag.report.scaled import COMPONENTS, choose
-from jaxdiag.report.selection import Names
 from jaxdiag.report.sensitivity_result import Alternative, SensitivityReport
 from jaxdiag.report.sensitivity_table import verdict_table
 from jaxdiag.report.sources import parts_of, terms_behind

@@ -11,10 +11,10 @@ import numpy as np
 from jaxdiag import sensitivity
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import Status
+from jaxdiag._core.text import Names
 from jaxdiag.report.fit import Fit, open_fit
 from jaxdiag.report.matching import Matcher, matcher
 from jaxdiag.report.scaled import choose
-from jaxdiag.report.selection import Names
 from jaxdiag.report.sequence_result import Point, PowerSequenceReport
 from jaxdiag.report.variables import Selection, select
 from jaxdiag.sensitivity.summaries import PROBABILITIES, as_probabilities

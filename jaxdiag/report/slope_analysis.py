@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxdiag._core.text import Names
 from jaxdiag.report.fit import open_fit
 from jaxdiag.report.scaled import choose
-from jaxdiag.report.selection import Names
 from jaxdiag.report.slope_result import SlopeReport, slope_table, summary_rows
 from jaxdiag.report.user_functions import draws_for
 from jaxdiag.report.variables import flatten_chosen, indexed_names

@@ -12,12 +12,11 @@ from jaxdiag import sensitivity
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.precision import relative_step
 from jaxdiag._core.status import Status
-from jaxdiag._core.text import listing
+from jaxdiag._core.text import Names, listing
 from jaxdiag.io.groups import SAMPLE_DIMS, get_group
 from jaxdiag.io.over_draws import over_draws
 from jaxdiag.io.pytree_run import named_leaves
 from jaxdiag.report.fit import Fit, beside, open_fit
-from jaxdiag.report.selection import Names
 from jaxdiag.report.user_functions import draws_for
 from jaxdiag.report.variables import flatten_chosen
 

@@ -5,10 +5,10 @@ import xarray as xr
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.precision import has_lost_precision, relative_step, typical_value
-from jaxdiag._core.text import listing
+from jaxdiag._core.text import Names, as_names, listing
 from jaxdiag.io.stan_terms import TOTALS, parts_among
 from jaxdiag.report.fit import sample_values
-from jaxdiag.report.selection import Names, as_names, names_in, select_names
+from jaxdiag.report.selection import names_in, select_names
 from jaxdiag.report.variables import element_names
 
 

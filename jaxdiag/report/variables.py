@@ -13,10 +13,10 @@ from jaxtyping import Array
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.precision import widened
-from jaxdiag._core.text import suggestion
+from jaxdiag._core.text import Names, as_names, suggestion
 from jaxdiag.io.groups import SAMPLE_DIMS
 from jaxdiag.report.fit import sample_values
-from jaxdiag.report.selection import Names, as_names, names_in, select_names
+from jaxdiag.report.selection import names_in, select_names
 
 
 def event_dims(variable: xr.DataArray) -> list[str]:

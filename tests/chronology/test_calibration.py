@@ -158,3 +158,11 @@ def test_there_is_no_year_zero(year, label):
 def test_wrong_options_are_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_numpy_and_the_kernels_give_the_same_summaries(monkeypatch):
+    dates = np.array([(229, 35), (2450, 20), (2500, 90), (120, 15), (85_000, 100), (3000, np.nan)]).T
+    few = summarise(*dates)
+    monkeypatch.setattr("jaxdiag.chronology.summaries._FEW", 0)
+    many = summarise(*dates)
+    np.testing.assert_allclose(jax.tree.leaves(few), jax.tree.leaves(many), rtol=1e-9)

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 
+import pandas as pd
 import pytest
 
 from jaxdiag import data
@@ -63,3 +64,19 @@ def test_bad_input_exits_2(jaxdiag, words, message):
     run = jaxdiag(*words)
     assert (run.exit_code, run.stdout) == (2, "")
     assert message in run.stderr
+
+
+def test_what_if_options_reach_the_csv_and_progress_reaches_a_terminal(jaxdiag, saved, monkeypatch):
+    dates = 'C_Date("a",1000,30);C_Date("b",1050,30);C_Date("@c",1150,30);'
+    path = saved(f'Sequence("[red]s"){{Boundary("S");Phase("p"){{{dates}}};Boundary("E");}};', "site.oxcal")
+    assert jaxdiag("agreement", path).stderr == ""
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TTY_INTERACTIVE", "1")
+    run = jaxdiag("agreement", path, "--influence", "--leave-one-out", "--csv")
+    assert "Sequence '[red]s', without '@c'" in run.stderr
+    table = pd.read_csv(io.StringIO(run.stdout)).set_index("part")
+    assert list(table.loc["duration", "kind"]) == ["Interval", "Span"]
+    # Moving every date by a year moves a boundary by a year, but for the prior's limits, which are held.
+    of_start = table.loc["influence"].query("name == 'S' and of_kind == 'C_Date'")
+    assert of_start["derivative"].sum() == pytest.approx(1, abs=0.1)
+    assert table.loc["left_out"].set_index(["name", "boundary"]).loc[("'@c", "E"), "shift"] < 0

@@ -100,8 +100,18 @@ def test_a_shell_beside_a_known_date_measures_its_delta_r():
     report = judged(group, in_ages=True)
     # The known date's error moves the curve by under a year.
     assert_allclose(report.table.loc["bay", "agreement"], normal_index(0, 60, *posterior), rtol=1e-3)
-    with pytest.raises(jd.InputError, match="measures Delta_R 'bay'"):
-        judged(group, *dates((3100, 30), curve="Marine20", delta_r=shell.delta_r))
+
+    # Another shell gains what the midden has measured. Here is their joint posterior, by brute force.
+    (other,) = dates((3100, 30), curve="Marine20", delta_r=shell.delta_r)
+    both = judged(group, other, in_ages=True)
+    offsets, variance = np.arange(-300.0, 300)[:, None], 30**2 + curve.error**2
+    logs = ((offsets - posterior[0]) / posterior[1]) ** 2 + (3100 - offsets + curve.value) ** 2 / variance
+    joint = np.exp(-logs / 2) / np.sqrt(variance)
+    index = np.average(np.sqrt(2) * np.exp(-((offsets[:, 0] / 60) ** 2) / 2), weights=joint.sum(axis=1))
+    assert_allclose(both.table.loc["bay", "agreement"], index, rtol=2e-3)
+    modelled = next(entry.posterior for entry in both.outcome.entries if entry.name == other.name)
+    expected = np.average(curve.years, weights=joint.sum(axis=0))
+    assert np.average(modelled.years, weights=modelled.values) == pytest.approx(expected, abs=0.5)
 
 
 def test_nothing_undefined_or_unjudged_is_a_pass():

@@ -194,6 +194,39 @@ def test_the_power_slope_of_a_boundary_is_that_of_smaller_errors():
     assert "likelihood × 2" in str(first)
 
 
+def test_the_priors_power_slope_of_a_boundary_is_that_of_a_smaller_delta_r_error():
+    def report(power, **options):
+        bay = DeltaR(0, 60 / power**0.5)
+        shells = [RadiocarbonDate("", age, 30, curve="Marine20", delta_r=bay) for age in (3350, 3300, 3250)]
+        members = phased(*shells, *(CalendarDate("", year, 30) for year in (-1250, -1200, -1150)))
+        model = Model([Sequence("s", members, uniform_span=False)], resolution=10)
+        return jd.report.agreement(model, **options)
+
+    with one_coarse_grid(), limits_held(-2500, -1100, -1300, 0):
+        slope = report(1, influence=True).influence.query("of == 'prior'").loc["end", "derivative"]
+        above, below = (mean_of(report(2**step), "end") for step in (0.1, -0.1))
+    assert abs(slope) > 5
+    assert slope == pytest.approx((above - below) / 0.2, rel=0.02)
+
+
+def test_boundaries_and_dates_with_one_name_stay_apart():
+    bay = DeltaR(0, 40)
+
+    def site(name, *ages):
+        return Sequence(name, phased(*(RadiocarbonDate("shell", age, 30, delta_r=bay) for age in ages)))
+
+    model = Model([site("north", 3000, 3050), site("south", 2500, 2550)], resolution=20)
+    with one_coarse_grid():
+        left_out = jd.report.agreement(model, leave_one_out=True).left_out
+    assert list(left_out.index) == ["shell (1)", "shell (2)", "shell (3)", "shell (4)"]
+    assert list(left_out["shifts"].iat[0]) == ["start (north)", "end (north)", "start (south)", "end (south)"]
+
+
+def test_a_date_cannot_be_in_a_sequence_and_outside_it():
+    with pytest.raises(jd.InputError, match="'old' in two places"):
+        judged(OLD, YOUNG, beside=[OLD])
+
+
 def test_leaving_a_date_out_is_questioning_it():
     with one_coarse_grid():
         report = jd.report.agreement(marine_model(), leave_one_out=True)

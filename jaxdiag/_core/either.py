@@ -1,0 +1,25 @@
+"""For formulas that run in JAX or, where a job is too small to be worth compiling, in NumPy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def library_of(*arrays: Any) -> Any:
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def held(tree: Any) -> Any:
+    """``stop_gradient``, which leaves NumPy's arrays as they are."""
+    return jax.tree.map(lambda x: jax.lax.stop_gradient(x) if isinstance(x, jax.Array) else x, tree)
+
+
+def repeat(times: int, step: Callable[[Any], Any], state: Any) -> Any:
+    if library_of(*jax.tree.leaves(state)) is jnp:
+        return jax.lax.fori_loop(0, times, lambda _, last: step(last), state)
+    for _ in range(times):
+        state = step(state)
+    return state
