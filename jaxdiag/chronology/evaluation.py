@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.status import UNDEFINED, Status
 from jaxdiag.agreement import Pooled
 from jaxdiag.chronology import groups, order, placing
@@ -28,10 +29,9 @@ from jaxdiag.chronology.model import (
 from jaxdiag.chronology.outcome import Entry, GroupTest, Outcome, totals
 from jaxdiag.chronology.problem import problems_in
 from jaxdiag.chronology.refinement import Solved, solve
-from jaxdiag.chronology.solver import Progress
 
 
-def evaluate(model: Model, progress: Progress = lambda _: None) -> tuple[Outcome, list[Solved]]:
+def evaluate(model: Model, progress: Progress = silent) -> tuple[Outcome, list[Solved]]:
     """With the solution of each sequence, for further questions."""
     with jax.enable_x64(True):
         evaluation = Evaluation(model)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxdiag._core.progress import Progress
 from jaxdiag.chronology import durations
 from jaxdiag.chronology.model import MULTIPLIED, Group
 from jaxdiag.chronology.outcome import Duration, Entry
 from jaxdiag.chronology.refinement import Solved
-from jaxdiag.chronology.solver import Progress
 
 
 def place(solved: Solved, entries: Mapping[Any, Entry], progress: Progress) -> None:
@@ -32,7 +32,7 @@ def place(solved: Solved, entries: Mapping[Any, Entry], progress: Progress) -> N
     for reading in problem.readings:
         entry = entries[reading.item]
         if reading.questioned:
-            progress(f"{problem.title}, the questioned date {reading.item.name!r}")
+            progress(f"{problem.title}, the questioned date {reading.item.name!r}", None)
             entry.probability = solver.chance_in_place(reading, problem.kept, solution)
         else:
             entry.agreement, entry.constrained = float(solution.agreement[reading]), True

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress, silent
 from jaxdiag.chronology import uneven_grid
 from jaxdiag.chronology.arrangement import check_order
 from jaxdiag.chronology.evidence import NEVER
 from jaxdiag.chronology.model import CalendarDate
 from jaxdiag.chronology.outcome import totals
 from jaxdiag.chronology.problem import Problem
-from jaxdiag.chronology.solver import Progress, Solution, Solver, edges_of, work
+from jaxdiag.chronology.solver import Solution, Solver, edges_of, work
 
 LARGEST_CHANGE = 0.005
 """In any index, or that share of it above 1, when the step is halved."""
@@ -32,7 +33,7 @@ class Solved(NamedTuple):
     settled: bool
 
 
-def solve(problem: Problem, progress: Progress = lambda _: None) -> Solved:
+def solve(problem: Problem, progress: Progress = silent) -> Solved:
     for part in problem.parts:
         check_order(part.structure, part.supports(problem.kept))
     step = first_step(problem)
@@ -46,7 +47,7 @@ def solve(problem: Problem, progress: Progress = lambda _: None) -> Solved:
 
     def on(solver: Solver, step: float) -> tuple[Solver, Solution]:
         stage = f"{problem.title}, {step:.3g}-year steps"
-        return solver, solver.solve(problem.kept, progress=lambda node: progress(f"{stage} {node}".strip()))
+        return solver, solver.solve(problem.kept, stage=stage, progress=progress)
 
     last = on(Solver.on(problem, coarse, 2), 2 * step)
     for halvings in range(1, _MOST_HALVINGS + 2):

@@ -2,13 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from jaxdiag._core.progress import Progress, silent
 from jaxdiag.chronology import uneven_grid
 from jaxdiag.chronology.arrangement import arrange, prior_limits
 from jaxdiag.chronology.evidence import MOST_TIES, NEVER, Arrangement, Marginals, marginals
@@ -17,7 +18,6 @@ from jaxdiag.chronology.model import DeltaR
 from jaxdiag.chronology.problem import Part, Problem
 from jaxdiag.chronology.readings import Powers, Reading, Readings, on_grid
 
-Progress = Callable[[str], None]
 _GROWTH, _REACH, _WIDEST_NODES = 0.04, 5.0, 0.6
 
 
@@ -82,7 +82,8 @@ class Solver:
         shifts: Any = None,
         powers: Powers = Powers(),  # noqa: B008
         xp: Any = np,
-        progress: Progress = lambda _: None,
+        stage: str = "",
+        progress: Progress = silent,
     ) -> Solution:
         """``shifts`` move the measurements. To differentiate in them or the powers, ``xp`` must be JAX's."""
         state = _State(
@@ -90,7 +91,7 @@ class Solver:
         )
         passes: list[list[list[Marginals]]] = [[], []]
         for node, scores in enumerate(self.scores):
-            progress(f"ΔR {node + 1:,} of {len(self.scores):,}" * (len(self.scores) > 1))
+            progress(stage, node / len(self.scores) if len(self.scores) > 1 else None)
             for with_factors, found in enumerate(passes):
                 found.append([m.without_squares() for m in state.at(scores, bool(with_factors))])
         return state.solution(*passes)

@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress
 from jaxdiag.chronology.arrangement import check_order
 from jaxdiag.chronology.model import DeltaR
 from jaxdiag.chronology.outcome import Outcome, totals
 from jaxdiag.chronology.readings import Powers, Reading
 from jaxdiag.chronology.refinement import Solved, boundary_moments, check_repeats
-from jaxdiag.chronology.solver import Progress, Solution
+from jaxdiag.chronology.solver import Solution
 
 TOTALS = ("A_overall", "A_model")
 
@@ -67,10 +68,10 @@ def influences(
         return jnp.concatenate([*means, both / math.sqrt(outcome.count), jnp.array(own)])
 
     with jax.enable_x64(True):
-        progress(f"{problem.title}, derivatives")
+        progress(f"{problem.title}, derivatives", None)
         _, pull_back = jax.vjp(quantities, jnp.zeros(len(problem.readings)), jnp.zeros(2))
         for (name, kind), direction in zip(labels, np.eye(len(labels)), strict=True):
-            progress(f"{problem.title}, the derivatives of {name!r}")
+            progress(f"{problem.title}, the derivatives of {name!r}", direction.argmax() / len(labels))
             by_date, by_power = jax.device_get(pull_back(jnp.array(direction)))
             for cause, *numbers in _causes(problem.readings, by_date):
                 yield Influence(name, kind, names[cause], getattr(cause, "kind", "Delta_R"), *numbers)
@@ -97,8 +98,8 @@ def left_out(
     solver, problem = solved.solver, solved.solver.problem
     check_repeats(solved, 1.5 * len(problem.kept))
     before = boundary_moments(solver, solved.solution)[0]
-    for reading in solved.solution.agreement:
-        progress(f"{problem.title}, without {reading.item.name!r}")
+    for done, reading in enumerate(solved.solution.agreement):
+        progress(f"{problem.title}, without {reading.item.name!r}", done / len(problem.kept))
         kept = problem.kept - {reading}
         try:
             for part in problem.parts:

@@ -4,6 +4,7 @@ import click
 
 from jaxdiag import __version__
 from jaxdiag.cli.agreement import agreement
+from jaxdiag.cli.batch import batch
 from jaxdiag.cli.calibrate import calibrate
 from jaxdiag.cli.check import check
 from jaxdiag.cli.convergence import convergence
@@ -13,7 +14,7 @@ from jaxdiag.cli.sensitivity import sensitivity
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"]},
-    commands=[agreement, calibrate, check, convergence, misfit, sensitivity],
+    commands=[agreement, batch, calibrate, check, convergence, misfit, sensitivity],
 )
 @click.version_option(__version__, prog_name="jaxdiag")
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from jaxdiag.cli import options
-from jaxdiag.cli.common import finish, prepare, save_plot, short_errors
+from jaxdiag.cli.common import finish, prepare, save_plot, short_errors, stages
 
 
 @click.command(short_help="Convergence and sensitivity together.")
@@ -32,7 +32,8 @@ def check(
 
     with short_errors():
         prepare(files, plot)
-        report = jd.check(files, **chosen)
+        with stages() as progress:
+            report = jd.check(files, progress=progress, **chosen)
         if plot:
             panels = [lambda ax: jd.plot.convergence(report.convergence, ax=ax)]
             if scaling := report.sensitivity:

@@ -13,6 +13,7 @@ import click
 import platformdirs
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress
 from jaxdiag._core.text import printable
 
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
@@ -38,16 +39,22 @@ def prepare(inputs: Sequence[Path], plot: Path | None) -> None:
 
 
 @contextlib.contextmanager
-def stages() -> Iterator[Callable[[str], None]]:
+def stages() -> Iterator[Progress]:
     """Show what a long run is doing and for how long, if standard error is a terminal."""
+    from rich import progress
     from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     console = Console(stderr=True)
-    parts = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*parts, console=console, transient=True, disable=not console.is_terminal) as shown:
-        task = shown.add_task("Calibrating")
-        yield lambda stage: shown.update(task, description=printable(stage))
+    words = progress.TextColumn("{task.description}", markup=False)
+    parts = progress.TimeElapsedColumn(), progress.BarColumn(20), words
+    with progress.Progress(*parts, console=console, transient=True, disable=not console.is_terminal) as shown:
+        task = shown.add_task("Reading", total=None)
+
+        def update(stage: str, share: float | None) -> None:
+            shown.tasks[0].total = None if share is None else 1  # with no total, the bar pulses
+            shown.update(task, description=printable(stage), completed=share or 0)
+
+        yield update
 
 
 def check_one_format(as_json: bool, as_csv: bool) -> None:

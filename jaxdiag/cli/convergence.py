@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from jaxdiag.cli import options
-from jaxdiag.cli.common import finish, prepare, save_plot, short_errors
+from jaxdiag.cli.common import finish, prepare, save_plot, short_errors, stages
 
 
 @click.command(short_help="Did the chains mix?")
@@ -30,7 +30,8 @@ def convergence(
 
     with short_errors():
         prepare(files, plot)
-        report = jd.report.convergence(files, **chosen)
+        with stages() as progress:
+            report = jd.report.convergence(files, progress=progress, **chosen)
         if plot:
             save_plot(plot, lambda ax: jd.plot.convergence(report, ax=ax))
     finish(report, None if as_json else render(report, fold=not show_all, in_shell=True), strict=strict)

@@ -27,9 +27,10 @@ def _repeated(flag: str, name: str, metavar: str, text: str) -> Decorator:
     )
 
 
+variable_option = _repeated("--var", "var_names", "NAME", "A variable or element to report. Default: all.")
 fit_options = _together(
     click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path)),
-    _repeated("--var", "var_names", "NAME", "A variable or element to report. Default: all."),
+    variable_option,
 )
 sensitivity_options = _together(
     _repeated("--prior", "prior", "TERM", "A prior term to scale. Default: the top-level ones."),
@@ -47,16 +48,16 @@ convergence_options = _together(
         "--estimators", is_flag=True, help="Show the paper's E1, E2, their errors and largest weight."
     ),
 )
-result_options = _together(
-    click.option("--json", "as_json", is_flag=True, help="Print strict JSON and nothing else."),
-    click.option("--strict", is_flag=True, help="Exit 1 unless every verdict is ok."),
-    click.option(
-        "--plot", type=click.Path(path_type=Path, dir_okay=False), help="Save a .png, .pdf or .svg plot."
-    ),
+_json = click.option("--json", "as_json", is_flag=True, help="Print strict JSON and nothing else.")
+_csv = click.option("--csv", "as_csv", is_flag=True, help="Print CSV and nothing else.")
+_strict = click.option("--strict", is_flag=True, help="Exit 1 unless every verdict is ok.")
+_all = click.option("--all", "show_all", is_flag=True, help="Show every row of a long table.")
+_plot = click.option(
+    "--plot", type=click.Path(path_type=Path, dir_okay=False), help="Save a .png, .pdf or .svg plot."
 )
-output_options = _together(
-    click.option("--all", "show_all", is_flag=True, help="Show every row of a long table."), result_options
-)
+result_options = _together(_json, _strict, _plot)
+output_options = _together(_all, result_options)
+table_options = _together(_all, _json, _csv, _strict)
 dates_options = _together(
     click.option(
         "--curve",
@@ -69,7 +70,7 @@ dates_options = _together(
         "--resolution", type=float, metavar="YEARS", help="The grid's step. Default: 5, as in OxCal."
     ),
     click.option("--bp", is_flag=True, help="Give calendar years as cal BP, not BC/AD."),
-    click.option("--csv", "as_csv", is_flag=True, help="Print CSV and nothing else."),
+    _csv,
 )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from jaxdiag.cli import options
-from jaxdiag.cli.common import finish, prepare, save_plot, short_errors
+from jaxdiag.cli.common import finish, prepare, save_plot, short_errors, stages
 
 
 @click.command(short_help="Is the prior driving the answer?")
@@ -31,7 +31,8 @@ def sensitivity(
 
     with short_errors():
         prepare(files, plot)
-        report = jd.report.sensitivity(files, **chosen)
+        with stages() as progress:
+            report = jd.report.sensitivity(files, progress=progress, **chosen)
         if plot:
             save_plot(plot, lambda ax: jd.plot.sensitivity(report, ax=ax))
     command = options.words_without_priors("sensitivity", files, chosen)

@@ -13,11 +13,12 @@ from jaxdiag.io.netcdf import read_netcdf
 from jaxdiag.io.text_files import PathLike
 
 
-def read(path_or_paths: PathLike | Iterable[PathLike]) -> xr.DataTree:
+def read(path_or_paths: PathLike | Iterable[PathLike], *, lazy: bool = False) -> xr.DataTree:
     """Read one ArviZ netCDF file, or one CmdStan CSV file for each chain.
 
     The result is in memory, and has ``posterior`` and, where the fit has them, ``log_prior`` and
     ``log_likelihood``. A file that cannot be used raises :class:`jaxdiag.InputError` with the reason.
+    With ``lazy``, a netCDF file of over 64 MiB stays open and is read as needed; close the result after use.
     """
     given = [path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths)
     paths = [Path(path) for path in given]
@@ -27,7 +28,7 @@ def read(path_or_paths: PathLike | Iterable[PathLike]) -> xr.DataTree:
         netcdf = [path for path in paths if _is_netcdf(path)]
         if netcdf and len(paths) > 1:
             raise InputError(f"{netcdf[0]} is a netCDF file, which holds a whole fit. Give it alone.")
-        return read_netcdf(paths[0]) if netcdf else read_cmdstan(paths)
+        return read_netcdf(paths[0], lazy=lazy) if netcdf else read_cmdstan(paths)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or paths[0]}: {error.strerror or error}.") from error
 

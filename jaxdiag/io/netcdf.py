@@ -1,5 +1,6 @@
 """ArviZ's netCDF files, as PyMC and NumPyro users save them."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import xarray as xr
@@ -7,12 +8,22 @@ import xarray as xr
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing
 
+_SMALL = 2**26  # bytes; below this, one read of each variable is quicker than several of its parts
 
-def read_netcdf(path: Path) -> xr.DataTree:
-    """Load every group, and leave the file closed."""
+
+def read_netcdf(path: Path, *, lazy: bool = False) -> xr.DataTree:
+    """Load every group and close the file, unless ``lazy`` and the file is large."""
     try:
-        with xr.open_datatree(path, engine="h5netcdf", phony_dims="sort", decode_timedelta=False) as file:
-            tree = file.load()
+        with ExitStack() as unless_kept:
+            tree = unless_kept.enter_context(
+                xr.open_datatree(
+                    path, engine="h5netcdf", phony_dims="sort", decode_timedelta=False, cache=False
+                )
+            )
+            if lazy and tree.nbytes > _SMALL and "posterior" in tree.children:
+                unless_kept.pop_all()
+            else:
+                tree.load()
     except PermissionError:
         raise
     except (OSError, KeyError, RuntimeError, ValueError) as error:  # h5py's errors for damaged files

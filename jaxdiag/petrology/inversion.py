@@ -1,12 +1,12 @@
 """The best pressure and temperature for one sample, and how well they are known."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
 
 from jaxdiag import misfit
+from jaxdiag._core.compiled import make_room_for
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import Status
 from jaxdiag.misfit import Fits, Influence, Posterior, Problem
@@ -20,8 +20,6 @@ from jaxdiag.petrology.scan import Scan
 
 _RIVALS = 6
 _APART = 0.005  # of a range
-_MOST_SHAPES = 12
-_compiled_shapes: set[Any] = set()
 
 
 @dataclass(eq=False)
@@ -91,13 +89,8 @@ def bayes_use(comparison: Comparison) -> str | None:
 
 
 def _make_room_for(comparison: Comparison) -> None:
-    """Each shape's kernels take up to 2,500 memory maps, and XLA crashes at Linux's limit of 65,530."""
     leaves, structure = jax.tree.flatten(comparison.problem)
-    shape = structure, tuple(map(np.shape, leaves)), bayes_use(comparison)
-    if shape not in _compiled_shapes and len(_compiled_shapes) >= _MOST_SHAPES:
-        jax.clear_caches()
-        _compiled_shapes.clear()
-    _compiled_shapes.add(shape)
+    make_room_for((structure, tuple(map(np.shape, leaves)), bayes_use(comparison)))
 
 
 def solve(comparison: Comparison) -> Inversion:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from jaxdiag.report.agreement_report import AgreementReport, agreement
     from jaxdiag.report.arviz_psens import psens
     from jaxdiag.report.attribution_report import AttributionReport, attribution
+    from jaxdiag.report.batch_report import BatchReport, batch
     from jaxdiag.report.both import CheckReport, check
     from jaxdiag.report.calibration_report import CalibrationReport, calibration
     from jaxdiag.report.convergence_analysis import convergence
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AgreementReport",
     "AttributionReport",
+    "BatchReport",
     "CalibrationReport",
     "CheckReport",
     "ConvergenceReport",
@@ -34,6 +36,7 @@ __all__ = [
     "SlopeReport",
     "agreement",
     "attribution",
+    "batch",
     "calibration",
     "check",
     "convergence",
@@ -52,6 +55,7 @@ __getattr__, __dir__ = on_first_use(
     agreement_report=["AgreementReport", "agreement"],
     arviz_psens=["psens"],
     attribution_report=["AttributionReport", "attribution"],
+    batch_report=["BatchReport", "batch"],
     both=["CheckReport", "check"],
     calibration_report=["CalibrationReport", "calibration"],
     convergence_analysis=["convergence"],

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, as_names
 from jaxdiag.agreement import THRESHOLD
 from jaxdiag.chronology.curves import CurvePoints
 from jaxdiag.chronology.evaluation import evaluate
 from jaxdiag.chronology.model import Model
 from jaxdiag.chronology.outcome import Outcome
-from jaxdiag.chronology.solver import Progress
 from jaxdiag.io.chronologies import read_dates
 from jaxdiag.io.text_files import PathLike
 from jaxdiag.report import spreadsheet
@@ -156,7 +156,7 @@ def agreement(
     resolution: float | None = None,
     influence: bool | Names = False,
     leave_one_out: bool = False,
-    progress: Progress = lambda _: None,
+    progress: Progress = silent,
 ) -> AgreementReport:
     """Judge a table of dates (a file or a DataFrame), a .oxcal file or a model; or recompute a .js result.
 
@@ -164,7 +164,7 @@ def agreement(
 
     For a model with a Sequence, ``influence`` adds the derivatives of the boundaries, the totals, and the
     indices of the dates that it names or, if True, of those that do not pass. ``leave_one_out`` adds the
-    model without each date. ``progress`` is called with a few words at each stage.
+    model without each date. ``progress`` is called with each stage and the share of it done, or None.
     """
     read = read_dates(
         source, curve=curve, delta_r=delta_r, delta_r_error=delta_r_error, resolution=resolution

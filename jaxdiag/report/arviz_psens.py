@@ -2,22 +2,27 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import Names, listing
 from jaxdiag.io.groups import SAMPLE_DIMS
-from jaxdiag.report.fit import open_fit
+from jaxdiag.parallel import joined, over_variables
+from jaxdiag.report.fit import lazily, open_fit
 from jaxdiag.report.rows import UNUSABLE_DRAWS
 from jaxdiag.report.selection import names_in, select_coords, select_names
-from jaxdiag.report.terms import choose_terms, summed
-from jaxdiag.report.variables import event_dims, flatten
-from jaxdiag.sensitivity import finite_step, power_scaling
+from jaxdiag.report.sensitivity_analysis import scale_in_blocks
+from jaxdiag.report.slabs import Piece, check_real_draws, event_dims, event_shape, is_on_dask
+from jaxdiag.report.terms import Sums, choose_terms
+from jaxdiag.report.variables import as_floats, whole
+from jaxdiag.sensitivity import finite_step
 from jaxdiag.sensitivity.pareto import MAX_PARETO_K
 
 
@@ -49,7 +54,8 @@ def psens(
         delta: None gives the exact derivative. A number gives ArviZ's finite difference, between
             α = 1/(1 + delta) and 1 + delta; ArviZ's default is 0.01. If Pareto k is above 0.7 at either,
             there is a warning and each variable's attributes hold ``pareto_k``.
-        dask_kwargs: Accepted and ignored. Dask-backed variables are loaded into memory.
+        dask_kwargs: For ``xarray.apply_ufunc``. With them, a Dask-backed fit gives a lazy result, which
+            cannot warn of NaN. Without them, it is computed chunk by chunk before this returns.
 
     Returns:
         The sensitivity of each element. It is NaN, with a warning, for a constant or non-finite variable.
@@ -62,48 +68,85 @@ def psens(
         raise InputError(
             "Select chains and draws with coords, not component_coords. It applies to both groups."
         )
-    fit, group = open_fit(data), f"log_{component}"
+    group = f"log_{component}"
     samples = {dim: _keeping_dim(labels) for dim, labels in (coords or {}).items() if dim in SAMPLE_DIMS}
+    with lazily(data) as opened:
+        fit = open_fit(opened)
+        posterior = select_coords(fit.posterior, {**(coords or {}), **samples}, "coords")
+        posterior = posterior[select_names(var_names, names_in(posterior), "posterior variable", filter_vars)]
+        terms = select_coords(fit.terms(group), samples, "coords")
+        terms = terms[choose_terms(terms, group, component_var_names)]
+        total = Sums(select_coords(terms, component_coords, "component_coords"), group).of(names_in(terms))
 
-    posterior = select_coords(fit.posterior, {**(coords or {}), **samples}, "coords")
-    posterior = posterior[select_names(var_names, names_in(posterior), "posterior variable", filter_vars)]
-    terms = select_coords(fit.terms(group), samples, "coords")
-    terms = terms[choose_terms(terms, group, component_var_names)]
-    total = summed(select_coords(terms, component_coords, "component_coords"), group)
-
-    draws, names = flatten(posterior)
-    with jax.enable_x64(True):
-        values, status, attrs = (
-            _exact(draws, total) if delta is None else _finite_difference(draws, total, delta)
-        )
-    _warn_of_undefined(names, status)
-    return _labelled(values, posterior, attrs)
+        attrs = {} if delta is None else _pareto_attrs(total, delta)
+        function = partial(_values_and_status, total, delta)
+        if dask_kwargs and is_on_dask(list(posterior.data_vars.values())):
+            return _labelled(_lazy(function, posterior, dask_kwargs), posterior, attrs)
+        selection = whole(posterior, names_in(posterior))
+        values, status = joined(list(selection.each_slab(function, posterior)))
+        _warn_of_undefined(selection.names, status)
+        return _labelled(_by_variable(values, posterior), posterior, attrs).load()
 
 
 def _keeping_dim(labels: Any) -> Any:
     return [labels] if np.isscalar(labels) else labels
 
 
-def _exact(draws: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
-    result = power_scaling(draws, total)
-    return np.array(result.value), np.array(result.status), {}
+def _values_and_status(total: np.ndarray, delta: float | None, draws: np.ndarray) -> tuple[Any, Any]:
+    if delta is None:
+        result = scale_in_blocks(total, None, draws)
+        return np.array(result.value), result.status
+    distance, status, _ = over_variables(_both_steps, draws, total, _alphas(delta))
+    return distance / math.log2(1 + delta), status
 
 
-def _finite_difference(
-    draws: np.ndarray, total: np.ndarray, delta: float
-) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
-    alphas = np.array([1 / (1 + delta), 1 + delta])
-    steps = jax.device_get(jax.vmap(lambda alpha: finite_step(draws, total, alpha=alpha))(alphas))
-    attrs = {}
-    if (steps.pareto_k > MAX_PARETO_K).any():
-        worst = np.nanargmax(steps.pareto_k)
-        attrs["pareto_k"] = float(steps.pareto_k[worst])
-        warnings.warn(
-            f"Pareto k is {attrs['pareto_k']:.2f} at α = {alphas[worst]:.3g}, above {MAX_PARETO_K}, so these "
-            "values are unreliable. Use a smaller delta, or delta=None for the exact derivative.",
-            stacklevel=3,
+def _alphas(delta: float) -> np.ndarray:
+    return np.array([1 / (1 + delta), 1 + delta])
+
+
+@jax.jit
+def _both_steps(draws: Any, total: Any, alphas: Any) -> tuple[Any, Any, Any]:
+    steps = jax.vmap(lambda alpha: finite_step(draws, total, alpha=alpha))(alphas)
+    return (
+        steps.distance.mean(axis=0),
+        steps.status[0],
+        jnp.broadcast_to(steps.pareto_k, (draws.shape[-1], 2)),
+    )
+
+
+def _pareto_attrs(total: np.ndarray, delta: float) -> dict[str, float]:
+    """k depends on the weights alone, so the total can stand in for the draws."""
+    *_, pareto_k = over_variables(_both_steps, total, total, _alphas(delta))
+    if not (pareto_k > MAX_PARETO_K).any():
+        return {}
+    worst = np.nanargmax(pareto_k)
+    warnings.warn(
+        f"Pareto k is {pareto_k[worst]:.2f} at α = {_alphas(delta)[worst]:.3g}, above {MAX_PARETO_K}, so "
+        "these values are unreliable. Use a smaller delta, or delta=None for the exact derivative.",
+        stacklevel=3,
+    )
+    return {"pareto_k": float(pareto_k[worst])}
+
+
+def _lazy(function: Callable[..., Any], posterior: xr.Dataset, options: Mapping[str, Any]) -> Iterator[Any]:
+    options = {"dask": "parallelized", "output_dtypes": [float], **options}
+    for variable in posterior.data_vars.values():
+        check_real_draws(variable)
+        whole_draws = variable.variable.chunk(
+            dict.fromkeys(SAMPLE_DIMS, -1) | dict.fromkeys(event_dims(variable), "auto")
         )
-    return steps.distance.mean(axis=0) / math.log2(1 + delta), steps.status[0], attrs
+        of_chunk = partial(_of_chunk, function, str(variable.name))
+        yield xr.apply_ufunc(of_chunk, whole_draws, input_core_dims=[SAMPLE_DIMS], **options).data
+
+
+def _of_chunk(function: Callable[..., Any], name: str, values: Any) -> np.ndarray:
+    draws = np.moveaxis(np.asarray(values), (-2, -1), (0, 1))
+    return function(as_floats([Piece(name, draws)]))[0]
+
+
+def _by_variable(values: np.ndarray, posterior: xr.Dataset) -> list[np.ndarray]:
+    shapes = [event_shape(variable) for variable in posterior.data_vars.values()]
+    return list(map(np.reshape, np.split(values, np.cumsum(list(map(math.prod, shapes)))[:-1]), shapes))
 
 
 def _warn_of_undefined(names: list[str], status: np.ndarray) -> None:
@@ -112,12 +155,9 @@ def _warn_of_undefined(names: list[str], status: np.ndarray) -> None:
             warnings.warn(f"Sensitivity is undefined ({cause}) for {listing(affected)}.", stacklevel=3)
 
 
-def _labelled(values: np.ndarray, posterior: xr.Dataset, extra_attrs: dict[str, float]) -> xr.Dataset:
-    variables, start = {}, 0
-    for name, variable in posterior.data_vars.items():
-        dims = event_dims(variable)
-        shape = [variable.sizes[dim] for dim in dims]
-        stop = start + math.prod(shape)
-        variables[name] = (dims, values[start:stop].reshape(shape), variable.attrs | extra_attrs)
-        start = stop
+def _labelled(arrays: Iterable[Any], posterior: xr.Dataset, extra_attrs: dict[str, float]) -> xr.Dataset:
+    variables = {
+        name: (event_dims(variable), values, variable.attrs | extra_attrs)
+        for (name, variable), values in zip(posterior.data_vars.items(), arrays, strict=True)
+    }
     return xr.Dataset(variables, posterior.drop_dims(SAMPLE_DIMS).coords, dict(posterior.attrs))

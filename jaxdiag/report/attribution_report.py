@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from rich.console import RenderableType
@@ -13,17 +12,16 @@ from rich.text import Text
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import Names, as_names, listing, printable, suggestion
-from jaxdiag.report.fit import open_fit
+from jaxdiag.parallel import joined
+from jaxdiag.report.fit import lazily, open_fit
 from jaxdiag.report.observations import each_element, each_group
 from jaxdiag.report.render import Readable, columns, fit_size, json_rows, spaced
 from jaxdiag.report.rows import nested_index, why_undefined
 from jaxdiag.report.scaled import Choice, choose
 from jaxdiag.report.selection import names_in
-from jaxdiag.report.sensitivity_analysis import check_threshold
+from jaxdiag.report.sensitivity_analysis import check_threshold, scale_in_blocks
 from jaxdiag.report.sensitivity_verdicts import NOISE_MULTIPLE, levels
-from jaxdiag.report.terms import summed
-from jaxdiag.report.variables import flatten_chosen
-from jaxdiag.sensitivity import power_scaling
+from jaxdiag.report.variables import select
 
 _MOST_ROWS, _MOST_COLUMNS = 20, 8
 _MARKS = {"high": ("*", "bold red"), "unknown": ("?", "cyan")}
@@ -151,17 +149,20 @@ def attribution(
     check_threshold(threshold)
     if not isinstance(groups, Mapping | None):
         raise InputError("groups must map a term to its labels, as in groups={'y': labels}. See also split=.")
-    fit = open_fit(data, var_names)
-    choice = choose(fit, prior, likelihood)
-    shown = {
-        component: choice.scaled[component].terms if asked is not None else names_in(choice.groups[component])
-        for component, asked in (("prior", prior), ("likelihood", likelihood))
-        if component in choice.groups
-    }
-    terms = _columns(choice, shown, dict.fromkeys(as_names(split)) | dict(groups or {}))
-    draws, names = flatten_chosen(fit.posterior, var_names)
-    with jax.enable_x64(True):
-        result = jax.device_get(power_scaling(draws, np.stack(list(terms.values()), axis=-1)))
+    with lazily(data) as opened:
+        fit = open_fit(opened, var_names)
+        choice = choose(fit, prior, likelihood)
+        shown = {
+            component: choice.scaled[component].terms
+            if asked is not None
+            else names_in(choice.groups[component])
+            for component, asked in (("prior", prior), ("likelihood", likelihood))
+            if component in choice.groups
+        }
+        terms = _columns(choice, shown, dict.fromkeys(as_names(split)) | dict(groups or {}))
+        selection = select(fit.posterior, var_names)
+        scale = partial(scale_in_blocks, np.stack(list(terms.values()), axis=-1), None)
+        names, result = selection.names, joined(list(selection.each_slab(scale, fit.posterior)))
     index = pd.Index(names, name="name")
     titles = nested_index([(component, title) for component, _, title in terms], ["component", "term"])
     hierarchical = choice.scaled["prior"].hierarchical
@@ -175,8 +176,8 @@ def attribution(
             title for component, name, title in terms if component == "prior" and name in hierarchical
         ],
         threshold=float(threshold),
-        chains=draws.shape[0],
-        draws=draws.shape[1],
+        chains=fit.size[0],
+        draws=fit.size[1],
     )
 
 
@@ -190,9 +191,9 @@ def _columns(
     found: dict[tuple[str, str, str], np.ndarray] = {}
     for component, names in shown.items():
         for name in names:
-            term = choice.groups[component][[name]]
-            parts = {name: summed(term, f"log_{component}")}  # which also checks it
+            term = choice.groups[component][name]
+            parts = {name: choice.sums[component].of([name])}  # which also checks it
             if name in cuts and home[name] == component:
-                parts = each_element(term[name]) if cuts[name] is None else each_group(term[name], cuts[name])
+                parts = each_element(term) if cuts[name] is None else each_group(term, cuts[name])
             found |= {(component, name, title): values for title, values in parts.items()}
     return found

@@ -8,10 +8,10 @@ import xarray as xr
 
 from jaxdiag.io.roles import CONDITIONAL, VARIABLE
 from jaxdiag.io.stan_terms import TOTALS
-from jaxdiag.report.fit import sample_values
-from jaxdiag.report.priors import paired
+from jaxdiag.report.priors import pairing
 from jaxdiag.report.scaled import Scaled
 from jaxdiag.report.sensitivity_verdicts import Verdict
+from jaxdiag.report.slabs import Piece, each_slab, sample_values
 from jaxdiag.report.variables import element_names
 
 _PRIOR_ALONE = Verdict("ok", "judged on the prior alone, which cannot show whether bounds decide it")
@@ -48,14 +48,14 @@ class BlindSpots:
 
 
 def find_blind_spots(
-    terms: xr.Dataset, posterior: xr.Dataset, scaled: Scaled, names: list[str], draws: np.ndarray
+    terms: xr.Dataset, posterior: xr.Dataset, scaled: Scaled, uniform: set[str]
 ) -> BlindSpots:
     unscaled: dict[str, Verdict] = {}
     for name in set(scaled.hierarchical) - set(scaled.terms):
         owners = {name, terms[name].attrs.get(VARIABLE, name)} & set(posterior.data_vars)
         for owner in owners:
             unscaled |= _without_own_prior(posterior[owner], CONDITIONAL in terms[name].attrs)
-    flat = _with_flat_prior(terms, posterior) | set(itertools.compress(names, _looks_uniform(draws)))
+    flat = _with_flat_prior(terms, posterior) | uniform
     return BlindSpots(flat, unscaled, scaled.mismatched)
 
 
@@ -71,16 +71,29 @@ def _with_flat_prior(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
         name = str(term_name).removeprefix(f"{TOTALS['log_prior']}_")
         if name not in posterior.data_vars:
             continue
-        pair = paired(term, posterior[name])
-        # A multivariate prior has one value for all of its variable's elements.
-        density = sample_values(term).reshape(-1, 1) if pair is None else pair[1]
-        if (constant := (density == density[:1]).all(axis=0)).any():
+        places, constant = pairing(term, posterior[name]), _never_varies(term)
+        if constant.any():
             names = element_names(posterior[name])
-            flat.update(itertools.compress(names, np.broadcast_to(constant, len(names))))
+            # A multivariate prior has one value for all of its variable's elements.
+            flat.update(
+                itertools.compress(
+                    names, [constant.all()] * len(names) if places is None else constant[places]
+                )
+            )
     return flat
 
 
-def _looks_uniform(draws: np.ndarray) -> np.ndarray:
+def _never_varies(term: xr.DataArray) -> np.ndarray:
+    """For each element. Two draws usually show that none is constant, which saves reading the rest."""
+    first, last = (sample_values(term, {"chain": [at], "draw": [at]}).ravel() for at in (0, -1))
+    return np.concatenate(list(each_slab(_constant_in, [term]))) if (first == last).any() else first == last
+
+
+def _constant_in(pieces: list[Piece]) -> np.ndarray:
+    return np.concatenate([(values == values[:1, :1]).all(axis=(0, 1)) for _, values in pieces])
+
+
+def looks_uniform(draws: np.ndarray) -> np.ndarray:
     """For each element, whether each quarter of its range holds 15 to 35% of about 500 of its draws.
 
     A normal's end quarters hold far less.

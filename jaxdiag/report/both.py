@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from jax.sharding import Mesh
 from rich.console import RenderableType
 from rich.text import Text
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, listing
 from jaxdiag.convergence.nested import Superchains
 from jaxdiag.report import convergence_text, sensitivity_text
 from jaxdiag.report.convergence_analysis import convergence
 from jaxdiag.report.convergence_result import ConvergenceReport
-from jaxdiag.report.fit import HOW_TO_ADD, as_run, open_fit
+from jaxdiag.report.fit import HOW_TO_ADD, as_run, lazily, open_fit
 from jaxdiag.report.render import Readable, spaced, unwrapped
 from jaxdiag.report.rows import CONSTANT, not_ok
 from jaxdiag.report.sensitivity_analysis import sensitivity
@@ -66,6 +68,8 @@ def check(
     by: str | None = None,
     superchains: Superchains = None,
     estimators: bool = False,
+    mesh: Mesh | None = None,
+    progress: Progress = silent,
 ) -> CheckReport:
     """Ask whether the chains mixed, and whether the prior is driving the answer.
 
@@ -79,15 +83,17 @@ def check(
         (True, False)
     """
     run = as_run(data)
-    with _offering_convergence() if run else nullcontext():
-        fit = open_fit(run or data, var_names)
-    mixing = convergence(fit, var_names=var_names, by=by, superchains=superchains, estimators=estimators)
-    scaling = None
-    if fit.log_densities or prior is not None or likelihood is not None:
-        with _offering_convergence():
-            scaling = sensitivity(
-                fit, prior=prior, likelihood=likelihood, var_names=var_names, threshold=threshold
-            )
+    shared: dict[str, Any] = {"var_names": var_names, "mesh": mesh, "progress": progress}
+    with lazily(run or data) as opened:
+        with _offering_convergence() if run else nullcontext():
+            fit = open_fit(opened, var_names)
+        mixing, scaling = (
+            convergence(fit, by=by, superchains=superchains, estimators=estimators, **shared),
+            None,
+        )
+        if fit.log_densities or prior is not None or likelihood is not None:
+            with _offering_convergence():
+                scaling = sensitivity(fit, prior=prior, likelihood=likelihood, threshold=threshold, **shared)
     return CheckReport(mixing, scaling, selected=var_names is not None)
 
 

@@ -1,23 +1,28 @@
 """From a fit to a convergence report."""
 
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
+from jax.sharding import Mesh
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.precision import is_constant, relative_step
+from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.status import Status
 from jaxdiag._core.text import Names, listing
-from jaxdiag.convergence import stratified, stratified_estimators, summary
-from jaxdiag.convergence.nested import Superchains
+from jaxdiag.convergence import Estimators, Stratified, Summary, stratified, stratified_estimators, summary
+from jaxdiag.convergence.nested import Members, Superchains, as_members
 from jaxdiag.convergence.one_ranking import are_many_and_short
+from jaxdiag.parallel import joined, over_variables
 from jaxdiag.report.convergence_result import ConvergenceReport, Divergences
 from jaxdiag.report.convergence_table import verdict_table, with_estimators
 from jaxdiag.report.convergence_verdicts import nested_by_chance
-from jaxdiag.report.fit import open_fit
-from jaxdiag.report.variables import flatten, flatten_chosen
+from jaxdiag.report.fit import Fit, lazily, open_fit
+from jaxdiag.report.variables import Selection, select, whole
 
 _GLIMPSE = 32  # draws at the end of each chain, to look for copies in
 
@@ -29,6 +34,8 @@ def convergence(
     by: str | None = None,
     superchains: Superchains = None,
     estimators: bool = False,
+    mesh: Mesh | None = None,
+    progress: Progress = silent,
 ) -> ConvergenceReport:
     """Ask of each variable whether the chains mixed.
 
@@ -39,24 +46,60 @@ def convergence(
         superchains: If chains started in groups from shared points: how many equal runs of consecutive
             chains there are, or a label for each chain. R-hat is then nested.
         estimators: Add the paper's estimators to the table. They change no verdict.
+        mesh: Devices to share the variables among.
+        progress: Called with each stage, and the share of it that is done.
 
     Example:
         >>> import jaxdiag as jd
         >>> convergence(jd.data.EIGHT_SCHOOLS).table.loc["tau", "verdict"]
         'ok'
     """
-    fit = open_fit(data, var_names, log_densities=False)
-    draws, names = flatten_chosen(fit.posterior, var_names)
-    chains, length = draws.shape[:2]
+    with lazily(data) as opened:
+        fit = open_fit(opened, var_names, log_densities=False)
+        return _report(fit, select(fit.posterior, var_names), by, superchains, estimators, mesh, progress)
+
+
+@dataclass(frozen=True)
+class _Kernels:
+    """Equal options compare equal, so that a mesh compiles them once."""
+
+    pooled: bool
+    estimators: bool
+    members: Members
+
+    def __call__(self, draws: Any, guide: Any) -> tuple[Summary, Stratified | None, Estimators | None]:
+        draws = jnp.asarray(draws)
+        tested = None if self.pooled and draws.shape[1] == 1 else stratified(draws, guide, pooled=self.pooled)
+        paper = stratified_estimators(draws, guide) if self.estimators else None
+        return summary(draws, superchains=self.members), tested, paper
+
+
+def _of_slab(kernels: _Kernels, guide: Any, mesh: Mesh | None, draws: np.ndarray) -> tuple[Any, np.ndarray]:
+    ranked, tested, paper = over_variables(kernels, draws, guide, mesh=mesh)
+    if tested is not None:  # most of what a report keeps, and only ever drawn
+        tested = replace(tested, batch_shares=tested.batch_shares.astype(np.float32))
+    return (ranked, tested, paper), _copies(draws)
+
+
+def _report(
+    fit: Fit,
+    selection: Selection,
+    by: str | None,
+    superchains: Superchains,
+    estimators: bool,
+    mesh: Mesh | None,
+    progress: Progress,
+) -> ConvergenceReport:
+    (chains, length), names = fit.size, selection.names
     chain_names = list(map(str, fit.posterior.get_index("chain")))
-    _check_chains_differ(draws, chain_names)
     guide, by = (None, None) if by is None else _guide(fit.posterior, by)
     pooled = are_many_and_short(chains, length)
-    with jax.enable_x64(True):
-        on_device = jax.device_put(draws)
-        tested = None if pooled and length == 1 else stratified(on_device, guide, pooled=pooled)
-        paper = stratified_estimators(on_device, guide) if estimators else None
-        ranked, tested, paper = jax.device_get((summary(on_device, superchains=superchains), tested, paper))
+    members = None if superchains is None else as_members(superchains, chains, length)
+    function = partial(_of_slab, _Kernels(pooled, estimators, members), guide, mesh)
+    slabs = selection.each_slab(function, fit.posterior, mesh=mesh, stage="Convergence", progress=progress)
+    results, copies = zip(*slabs, strict=True)
+    _check_chains_differ(np.array(copies), chain_names)
+    ranked, tested, paper = joined(list(results))
 
     chance, strays = None, [""] * len(names)
     if pooled:
@@ -80,21 +123,35 @@ def convergence(
 
 
 def _guide(posterior: xr.Dataset, name: str) -> tuple[np.ndarray, str]:
-    values, names = flatten_chosen(posterior, name)
-    if len(names) > 1:
+    selection = select(posterior, name)
+    if len(names := selection.names) > 1:
         raise InputError(f"Stratify by one element, but {name!r} has {len(names):,}: {listing(names, 3)}.")
+    values = selection.of(posterior)
     if not np.isfinite(values).all() or np.ptp(values) == 0:
         raise InputError(f"Cannot stratify by {name!r}: it is constant, or a draw is NaN or infinite.")
     return values[..., 0], names[0]
 
 
-def _check_chains_differ(draws: np.ndarray, names: list[str]) -> None:
+def _copies(draws: np.ndarray) -> np.ndarray:
+    """For each chain, the first with the same draws of these elements; and how often such twins move."""
+    first_seen: dict[bytes, list[int]] = {}
+    firsts, moves = np.arange(len(draws)), np.zeros(len(draws), int)
+    for chain, values in enumerate(draws):
+        alike = first_seen.setdefault(values[-_GLIMPSE:].tobytes(), [])
+        firsts[chain] = next((c for c in alike if np.array_equal(values, draws[c], equal_nan=True)), chain)
+        if firsts[chain] == chain:
+            alike.append(chain)
+        else:
+            moves[chain] = (np.nan_to_num(values[1:]) != np.nan_to_num(values[:-1])).sum()
+    return np.stack([firsts, moves], axis=-1)
+
+
+def _check_chains_differ(copies: np.ndarray, names: list[str]) -> None:
     """Copies agree perfectly and double the ESS. Chains that hardly vary can match by chance."""
     first_seen: dict[bytes, int] = {}
-    for chain, values in enumerate(draws):
-        first = first_seen.setdefault(values[-_GLIMPSE:].tobytes(), chain)
-        is_copy = first != chain and np.array_equal(values, draws[first], equal_nan=True)
-        if is_copy and (np.nan_to_num(values[1:]) != np.nan_to_num(values[:-1])).sum() >= 2 * _GLIMPSE:
+    for chain, (firsts, moves) in enumerate(copies.transpose(1, 2, 0)):
+        first = first_seen.setdefault(firsts.tobytes(), chain)
+        if first != chain and moves.sum() >= 2 * _GLIMPSE:
             raise InputError(
                 f"Chains {names[first]} and {names[chain]} hold the same draws, as when they share a seed. "
                 "Remove the copy, or give each chain its own seed."
@@ -104,7 +161,10 @@ def _check_chains_differ(draws: np.ndarray, names: list[str]) -> None:
 def _moves(posterior: xr.Dataset) -> bool:
     """Whether anything varies by more than rounding, selected or not."""
     numeric = [n for n, v in posterior.data_vars.items() if "draw" in v.dims and v.dtype.kind not in "cmMOSU"]
-    draws, _ = flatten(posterior[numeric])
+    return any(whole(posterior, list(map(str, numeric))).each_slab(_any_varies, posterior))
+
+
+def _any_varies(draws: np.ndarray) -> bool:
     with np.errstate(invalid="ignore"):
         low, high = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
         return bool((np.isfinite(high - low) & ~is_constant(low, high, relative_step(draws.dtype))).any())

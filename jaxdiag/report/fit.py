@@ -1,10 +1,11 @@
 """A fit whose log densities are known to belong to its draws."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -48,6 +49,11 @@ class Fit:
     """Its model, if that came with it."""
 
     @property
+    def size(self) -> tuple[int, int]:
+        """The chains, and the draws in each."""
+        return self.posterior.sizes["chain"], self.posterior.sizes["draw"]
+
+    @property
     def sampler(self) -> str:
         return str(self.posterior.attrs.get("inference_library", ""))
 
@@ -64,6 +70,13 @@ class Fit:
         for dim in SAMPLE_DIMS:
             terms = _aligned(terms, self.posterior, dim, group)
         return terms
+
+
+@contextmanager
+def lazily(data: Any) -> Iterator[Any]:
+    """A file's fit, read as it is needed and closed afterwards; or anything else as it is."""
+    with io.read(data, lazy=True) if is_path(data) else nullcontext(data) as opened:
+        yield opened
 
 
 def open_fit(data: Any, var_names: Names | None = None, *, log_densities: bool = True) -> Fit:
@@ -115,17 +128,6 @@ def beside(other: xr.Dataset, posterior: xr.Dataset, name: str) -> xr.Dataset:
     return other.reset_coords(drop=True).rename(own)
 
 
-def sample_values(variable: xr.DataArray) -> Any:
-    """A variable's values as a NumPy array shaped (chain, draw, ...)."""
-    if not set(SAMPLE_DIMS) <= set(variable.dims):
-        raise InputError(
-            f"{variable.name!r} has dimensions {variable.dims}, not chain and draw. Leave it out."
-        )
-    if variable.dtype.kind not in "biuf" and variable.dtype != jnp.bfloat16:
-        raise InputError(f"{variable.name!r} holds {variable.dtype} values, not real numbers. Leave it out.")
-    return variable.variable.transpose(*SAMPLE_DIMS, ...).to_numpy()
-
-
 def positions_of(wanted: pd.Index, held: pd.Index) -> np.ndarray | None:
     """Where each wanted label is held, or None if the labels do not say."""
     return (
@@ -152,7 +154,9 @@ def _without_repeated_dims(group: xr.Dataset) -> xr.Dataset:
         if len(set(old)) < len(old):
             new = [f"{dim}_{old[:i].count(dim) + 1}" if dim in old[:i] else dim for i, dim in enumerate(old)]
             labels = {n: group.get_index(o).to_numpy() for n, o in zip(new, old, strict=True) if n != o}
-            group = group.assign({name: (new, variable.values, variable.attrs)}).assign_coords(labels)
+            renamed = variable.copy(deep=False)
+            renamed.dims = new
+            group = group.assign({name: renamed}).assign_coords(labels)
     return group
 
 

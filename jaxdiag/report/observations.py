@@ -11,8 +11,9 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import suggestion
 from jaxdiag.io.groups import SAMPLE_DIMS
 from jaxdiag.io.roles import SUMMED
-from jaxdiag.report.fit import positions_of, sample_values
-from jaxdiag.report.variables import element_names, event_dims
+from jaxdiag.report.fit import positions_of
+from jaxdiag.report.slabs import event_dims, sample_values
+from jaxdiag.report.variables import element_names
 
 
 def each_element(term: xr.DataArray) -> dict[str, np.ndarray]:

@@ -8,11 +8,11 @@ import pandas as pd
 from rich.text import Text
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress
 from jaxdiag._core.text import printable, suggestion
 from jaxdiag.chronology import what_if
 from jaxdiag.chronology.outcome import Duration, Outcome
 from jaxdiag.chronology.refinement import Solved
-from jaxdiag.chronology.solver import Progress
 from jaxdiag.chronology.summaries import Interval, describe
 from jaxdiag.report.render import tall_columns
 

@@ -8,7 +8,8 @@ import xarray as xr
 
 from jaxdiag._core.precision import relative_step
 from jaxdiag.io.roles import HIERARCHICAL, PRIOR, ROLE
-from jaxdiag.report.fit import positions_of, sample_values
+from jaxdiag.report.fit import positions_of
+from jaxdiag.report.slabs import check_real_draws, event_dims, event_shape, some_elements
 
 _ELEMENTS_TESTED = 16
 _COARSEST_ROUNDING = 0.01
@@ -37,8 +38,7 @@ def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
             kinds.hierarchical.append(str(name))
             kinds.marked.append(str(name))
             continue
-        pair = paired(term, posterior[name]) if name in posterior.data_vars else None
-        columns = [] if pair is None else _some_finite_columns(*pair)
+        columns = _some_finite_columns(term, posterior[name]) if name in posterior.data_vars else []
         if role != PRIOR and not columns:
             kinds.untested.append(str(name))
         elif (
@@ -50,11 +50,16 @@ def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
     return kinds
 
 
-def paired(term: xr.DataArray, variable: xr.DataArray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The variable and the term, each shaped (pooled draw, element), if their shapes match."""
-    x, density = sample_values(variable), sample_values(_in_order_of(variable, term))
-    shape = (math.prod(x.shape[:2]), math.prod(x.shape[2:]))
-    return (x.reshape(shape), density.reshape(shape)) if x.shape == density.shape else None
+def pairing(term: xr.DataArray, variable: xr.DataArray) -> np.ndarray | None:
+    """For each of a variable's elements, the place of the term's, if their shapes match."""
+    check_real_draws(variable)
+    check_real_draws(term)
+    dims, shape = event_dims(term), event_shape(term)
+    if not dims:
+        return None if event_dims(variable) else np.zeros(1, int)
+    labels = {dim: term.coords[dim] for dim in dims if dim in term.indexes}
+    places = _in_order_of(variable, xr.DataArray(np.arange(math.prod(shape)).reshape(shape), labels, dims))
+    return places.to_numpy().ravel() if places.shape == event_shape(variable) else None
 
 
 def _in_order_of(variable: xr.DataArray, term: xr.DataArray) -> xr.DataArray:
@@ -63,15 +68,17 @@ def _in_order_of(variable: xr.DataArray, term: xr.DataArray) -> xr.DataArray:
         reordered = len(held) == len(wanted) and not held.equals(wanted)
         if reordered and (positions := positions_of(wanted, held)) is not None:
             term = term.isel({dim: positions})
-    return term.transpose(*variable.dims) if set(term.dims) == set(variable.dims) else term
+    return term.transpose(*event_dims(variable)) if set(term.dims) == set(event_dims(variable)) else term
 
 
-def _some_finite_columns(x: np.ndarray, density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    count = x.shape[1]
-    spread = np.linspace(0, count - 1, min(count, _ELEMENTS_TESTED)).round().astype(int)
+def _some_finite_columns(term: xr.DataArray, variable: xr.DataArray) -> list[tuple[np.ndarray, np.ndarray]]:
+    if (places := pairing(term, variable)) is None or not len(places):
+        return []
+    spread = np.linspace(0, len(places) - 1, min(len(places), _ELEMENTS_TESTED)).round().astype(int)
+    columns = zip(some_elements(variable, spread).T, some_elements(term, places[spread]).T, strict=True)
     # A missing draw of the variable should not change which priors every other row is judged by.
-    masks = {i: np.isfinite(x[:, i]) & np.isfinite(density[:, i]) for i in spread}
-    return [(x[mask, i], density[mask, i]) for i, mask in masks.items() if mask.sum() > 2]
+    masked = ((x, density, np.isfinite(x) & np.isfinite(density)) for x, density in columns)
+    return [(x[mask], density[mask]) for x, density, mask in masked if mask.sum() > 2]
 
 
 def _turning_share(x: np.ndarray, density: np.ndarray) -> float:

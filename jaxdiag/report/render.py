@@ -22,6 +22,7 @@ _STYLES = {
     "conflict": "bold red",
     "not-mixed": "bold red",
     "poor": "bold red",
+    "error": "bold red",
     "inconsistent": "bold red",
     "ok": "green",
     "unconstrained": "dim",

@@ -8,12 +8,13 @@ import xarray as xr
 from rich.text import Text
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, listing
 from jaxdiag.io.stan_terms import TOTALS
 from jaxdiag.report.fit import HOW_TO_ADD, Fit
 from jaxdiag.report.priors import classify
 from jaxdiag.report.selection import names_in
-from jaxdiag.report.terms import choose_terms, summed
+from jaxdiag.report.terms import Sums, choose_terms
 from jaxdiag.sensitivity.noise import MIN_DRAWS
 
 COMPONENTS = ("prior", "likelihood")
@@ -31,6 +32,10 @@ class Scaled:
     untested: list[str] = field(default_factory=list)
 
     @property
+    def plain_terms(self) -> list[str]:
+        return [term for term in self.terms if term not in self.standard_normal]
+
+    @property
     def mismatched(self) -> bool:
         """Whether no scaled term follows its own variable, as when the draws are out of step."""
         return bool(self.terms) and self.terms == self.hierarchical
@@ -38,23 +43,24 @@ class Scaled:
 
 @dataclass(frozen=True)
 class Choice:
-    """Both are by component. ``groups`` lacks one that the fit lacks."""
+    """By component. ``groups`` and ``sums`` lack one that the fit lacks."""
 
     groups: dict[str, xr.Dataset]
     scaled: dict[str, Scaled]
+    sums: dict[str, Sums]
 
     def totals(self) -> dict[str, np.ndarray]:
-        return {c: summed(terms[self.scaled[c].terms], f"log_{c}") for c, terms in self.groups.items()}
+        return {component: sums.of(self.scaled[component].terms) for component, sums in self.sums.items()}
 
 
-def choose(fit: Fit, prior: Names | None, likelihood: Names | None) -> Choice:
+def choose(fit: Fit, prior: Names | None, likelihood: Names | None, progress: Progress = silent) -> Choice:
     _check_can_be_scaled(fit)
     asked = dict(zip(COMPONENTS, (prior, likelihood), strict=True))
     groups = {
         c: fit.terms(f"log_{c}") for c in asked if f"log_{c}" in fit.log_densities or asked[c] is not None
     }
     scaled = {c: _choose(groups[c], c, asked[c], fit.posterior) if c in groups else Scaled([]) for c in asked}
-    return Choice(groups, scaled)
+    return Choice(groups, scaled, {c: Sums(terms, f"log_{c}", progress) for c, terms in groups.items()})
 
 
 def _check_can_be_scaled(fit: Fit) -> None:

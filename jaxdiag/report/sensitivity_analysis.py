@@ -1,25 +1,28 @@
 """From a fit to a sensitivity report."""
 
+import itertools
 import math
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
+from jax.sharding import Mesh
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.status import Status
 from jaxdiag._core.text import Names
-from jaxdiag.report.blind_spots import find_blind_spots
-from jaxdiag.report.fit import open_fit
-from jaxdiag.report.scaled import COMPONENTS, choose
+from jaxdiag.parallel import joined, over_variables
+from jaxdiag.report.blind_spots import find_blind_spots, looks_uniform
+from jaxdiag.report.fit import lazily, open_fit
+from jaxdiag.report.scaled import COMPONENTS, Choice, choose
 from jaxdiag.report.sensitivity_result import Alternative, SensitivityReport
 from jaxdiag.report.sensitivity_table import verdict_table
 from jaxdiag.report.sources import parts_of, terms_behind
-from jaxdiag.report.terms import summed
-from jaxdiag.report.variables import flatten_chosen
+from jaxdiag.report.variables import Selection, select
 from jaxdiag.sensitivity import Sensitivity, power_scaling
 
 
@@ -30,6 +33,8 @@ def sensitivity(
     likelihood: Names | None = None,
     var_names: Names | None = None,
     threshold: float = 0.05,
+    mesh: Mesh | None = None,
+    progress: Progress = silent,
 ) -> SensitivityReport:
     """Ask of each variable whether the prior is driving the answer.
 
@@ -40,6 +45,8 @@ def sensitivity(
         var_names: The variables, or elements such as ``"theta[0]"``, to report. By default, all.
             Predictions may be named too.
         threshold: The sensitivity that counts as large.
+        mesh: Devices to share the variables among.
+        progress: Called with each stage, and the share of it that is done.
 
     Example:
         >>> import jaxdiag as jd
@@ -48,24 +55,22 @@ def sensitivity(
         'conflict'
     """
     check_threshold(threshold)
-    fit = open_fit(data, var_names)
-    choice = choose(fit, prior, likelihood)
-    draws, names = flatten_chosen(fit.posterior, var_names)
-    scaled_prior = choice.scaled["prior"]
-    plain_priors = [term for term in scaled_prior.terms if term not in scaled_prior.standard_normal]
-    totals: dict[Hashable, np.ndarray] = dict(choice.totals().items())
-    if scaled_prior.standard_normal and plain_priors:
-        totals["alternative"] = summed(choice.groups["prior"][plain_priors], "log_prior")
-    for component in choice.groups:
-        totals |= parts_of(choice, component, totals[component])
-    results = power_scale(draws, totals)
-    blind_spots = find_blind_spots(
-        choice.groups.get("prior", xr.Dataset()), fit.posterior, scaled_prior, names, draws
-    )
+    with lazily(data) as opened:
+        fit = open_fit(opened, var_names)
+        choice, selection = choose(fit, prior, likelihood, progress), select(fit.posterior, var_names)
+        results, uniform = _power_scale(fit.posterior, selection, _totals(choice), mesh, progress)
+        scaled_prior, prior_terms = choice.scaled["prior"], choice.groups.get("prior", xr.Dataset())
+        blind_spots = find_blind_spots(prior_terms, fit.posterior, scaled_prior, uniform)
+    chains, length = fit.size
 
     def table(key: str) -> pd.DataFrame:
         return verdict_table(
-            names, draws[..., 0].size, results.get(key), results.get("likelihood"), blind_spots, threshold
+            selection.names,
+            chains * length,
+            results.get(key),
+            results.get("likelihood"),
+            blind_spots,
+            threshold,
         )
 
     sources = {k: v for c in COMPONENTS for k, v in terms_behind(results, choice, c, threshold).items()}
@@ -73,10 +78,12 @@ def sensitivity(
         table=table("prior").assign(**sources),
         prior=scaled_prior,
         likelihood=choice.scaled["likelihood"],
-        alternative=Alternative(plain_priors, table("alternative")) if "alternative" in results else None,
+        alternative=Alternative(scaled_prior.plain_terms, table("alternative"))
+        if "alternative" in results
+        else None,
         threshold=float(threshold),
-        chains=draws.shape[0],
-        draws=draws.shape[1],
+        chains=chains,
+        draws=length,
         sampler=fit.sampler,
     )
 
@@ -86,14 +93,40 @@ def check_threshold(threshold: float) -> None:
         raise InputError(f"The threshold must be a positive number, at least 1e-9, not {threshold}.")
 
 
-def power_scale(draws: np.ndarray, totals: dict[Hashable, np.ndarray]) -> dict[Hashable, Sensitivity]:
-    """Every total in one call, so that each variable is sorted once."""
+def _totals(choice: Choice) -> dict[Hashable, np.ndarray]:
+    totals: dict[Hashable, np.ndarray] = dict(choice.totals().items())
+    if (prior := choice.scaled["prior"]).standard_normal and prior.plain_terms:
+        totals["alternative"] = choice.sums["prior"].of(prior.plain_terms)
+    for component in choice.groups:
+        totals |= parts_of(choice, component, totals[component])
+    return totals
+
+
+def _power_scale(
+    posterior: xr.Dataset,
+    selection: Selection,
+    totals: dict[Hashable, np.ndarray],
+    mesh: Mesh | None,
+    progress: Progress,
+) -> tuple[dict[Hashable, Sensitivity], set[str]]:
+    """Every total at once, so that each variable is sorted once; and the elements that look uniform."""
     terms = np.stack(list(totals.values()), axis=-1)
-    with jax.enable_x64(True):
-        result = jax.device_get(power_scaling(draws, terms))
+    slabs = selection.each_slab(
+        partial(_of_slab, terms, mesh), posterior, mesh=mesh, stage="Sensitivity", progress=progress
+    )
+    result, uniform = joined(list(slabs))
     if (result.status & Status.CONSTANT).all() and (terms == terms[0, 0]).all():
         raise InputError("Neither the variables nor the log densities vary, so the sampler never moved.")
-    return {
+    results = {
         key: Sensitivity(result.value[:, i], result.noise[:, i], result.status[:, i])
         for i, key in enumerate(totals)
     }
+    return results, set(itertools.compress(selection.names, uniform))
+
+
+def _of_slab(terms: np.ndarray, mesh: Mesh | None, draws: np.ndarray) -> tuple[Sensitivity, np.ndarray]:
+    return scale_in_blocks(terms, mesh, draws), looks_uniform(draws)
+
+
+def scale_in_blocks(terms: np.ndarray, mesh: Mesh | None, draws: np.ndarray) -> Sensitivity:
+    return over_variables(power_scaling, draws, terms, mesh=mesh)

@@ -10,7 +10,6 @@ from jaxdiag.io.stan_terms import TOTALS, parts_among
 from jaxdiag.report.scaled import Choice
 from jaxdiag.report.selection import names_in
 from jaxdiag.report.sensitivity_verdicts import is_high
-from jaxdiag.report.terms import summed
 from jaxdiag.sensitivity import Sensitivity
 
 Results = Mapping[Hashable, Sensitivity]
@@ -25,7 +24,7 @@ def parts_of(choice: Choice, component: str, total: np.ndarray) -> dict[Hashable
     parts = {}
     for name in names if has_total or len(names) > 1 else ():
         with suppress(InputError):  # a part that is too coarse alone does not spoil the total
-            parts[name] = summed(terms[[name]], group)
+            parts[name] = choice.sums[component].of([name])
     if has_total and parts:
         parts[TOTALS[group]] = total - sum(parts.values())
     alone: dict[Hashable, np.ndarray] = {(component, "alone", name): part for name, part in parts.items()}

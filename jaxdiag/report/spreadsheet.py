@@ -12,7 +12,7 @@ from jaxdiag.report.date_ranges import range_lines
 _FORMULA_START = re.compile(r"""(^|;)(?=[\s"]*[-=+@])""")
 
 
-def to_csv(table: pd.DataFrame, *, bp: bool) -> str:
+def to_csv(table: pd.DataFrame, *, bp: bool = False) -> str:
     """Ranges become text, and text that would be taken for a formula gets an apostrophe before it."""
 
     def cell(value: Any) -> Any:

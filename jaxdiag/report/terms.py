@@ -1,14 +1,19 @@
 """Choose terms of a log density and add them into one value for each draw."""
 
+import math
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 import xarray as xr
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.precision import has_lost_precision, relative_step, typical_value
+from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, as_names, listing
 from jaxdiag.io.stan_terms import TOTALS, parts_among
-from jaxdiag.report.fit import sample_values
 from jaxdiag.report.selection import names_in, select_names
+from jaxdiag.report.slabs import Piece, each_slab, sample_values
 from jaxdiag.report.variables import element_names
 
 
@@ -34,38 +39,51 @@ def _untagged(name: str, total: str, known: list[str]) -> str:
     return f"{name.removesuffix(tag)}{total}_{tag}" if is_tag else name
 
 
-def summed(terms: xr.Dataset, group: str) -> np.ndarray:
-    """The sum of every element of every term, in float64 and centred, shaped (chain, draw)."""
-    total, steps = np.zeros((terms.sizes.get("chain", 1), terms.sizes.get("draw", 1))), {}
-    for name, term in terms.data_vars.items():
-        values = sample_values(term)
-        if values.size == 0:
-            raise InputError(f"The {group} term {name!r} has no elements. Leave it out.")
+class Sums:
+    """A group's terms, each summed over its elements once, a slab at a time."""
+
+    def __init__(self, terms: xr.Dataset, group: str, progress: Progress = silent) -> None:
+        self.terms, self.group, self.progress = terms, group, progress
+        self._known: dict[str, tuple[np.ndarray, float]] = {}
+
+    def of(self, names: Sequence[str]) -> np.ndarray:
+        """The sum of these terms, in float64 and centred, shaped (chain, draw)."""
+        self._known |= {name: self._sum(self.terms[name]) for name in names if name not in self._known}
+        total = np.sum([self._known[name][0] for name in names], axis=0)
+        steps = {name: self._known[name][1] for name in names}
+        if has_lost_precision(step := math.hypot(*steps.values()), total.std()):
+            raise _lost_precision_error(self.terms[max(steps, key=steps.__getitem__)], step, self.group)
+        return total
+
+    def _sum(self, term: xr.DataArray) -> tuple[np.ndarray, float]:
+        """With the size of the rounding in it."""
+        if term.size == 0:
+            raise InputError(f"The {self.group} term {term.name!r} has no elements. Leave it out.")
+        function, stage = partial(_slab_sum, term.attrs.get("significant_digits")), f"Summing {self.group}"
+        total, step = np.zeros(()), 0.0
         with np.errstate(all="ignore"):
-            subtotal = values.sum(axis=tuple(range(2, values.ndim)), dtype=np.float64)
-        if not np.isfinite(subtotal).all():
-            raise _non_finite_error(term, values, subtotal, group)
-        total += subtotal - typical_value(subtotal)
-        steps[name] = _rounding_step(term, values)
-    step = np.linalg.norm(list(steps.values()))
-    if has_lost_precision(step, total.std()):
-        raise _lost_precision_error(terms[max(steps, key=steps.__getitem__)], step, group)
-    return total
+            for subtotal, own_step in each_slab(function, [term], stage=stage, progress=self.progress):
+                total, step = total + subtotal, math.hypot(step, own_step)
+        if not np.isfinite(total).all():
+            raise _non_finite_error(term, total, self.group)
+        return total - typical_value(total), step
 
 
-def _rounding_step(term: xr.DataArray, values: np.ndarray) -> float:
-    """The size of the rounding in a term's sum, from how its elements were stored."""
-    size = abs(typical_value(values))
-    steps = size * relative_step(values.dtype)
-    if digits := term.attrs.get("significant_digits"):
+def _slab_sum(digits: int | None, pieces: list[Piece]) -> tuple[np.ndarray, float]:
+    """The rounding follows from how the elements were stored."""
+    with np.errstate(all="ignore"):
+        total = np.sum([piece.values.sum(axis=-1, dtype=np.float64) for piece in pieces], axis=0)
+        size = np.concatenate([abs(typical_value(piece.values)) for piece in pieces])
+    steps = size * relative_step(pieces[0].values.dtype)
+    if digits:
         steps = np.maximum(steps, 10 ** (np.floor(np.log10(np.maximum(size, 1e-100))) + 1 - digits))
-    return float(np.hypot.reduce(np.ravel(steps)))
+    return total, float(np.hypot.reduce(steps))
 
 
-def _non_finite_error(term: xr.DataArray, values: np.ndarray, subtotal: np.ndarray, group: str) -> InputError:
+def _non_finite_error(term: xr.DataArray, subtotal: np.ndarray, group: str) -> InputError:
     bad = np.argwhere(~np.isfinite(subtotal))
     chain, draw = bad[0]
-    elements = values[chain, draw].ravel()
+    elements = sample_values(term, {"chain": [chain], "draw": [draw]}).ravel()
     element = int(np.argmin(np.isfinite(elements)))
     others = f", and is not finite in {len(bad) - 1:,} more draws" if len(bad) > 1 else ""
     return InputError(

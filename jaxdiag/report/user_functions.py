@@ -9,7 +9,7 @@ import xarray as xr
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import suggestion
-from jaxdiag.report.fit import sample_values
+from jaxdiag.report.slabs import sample_values
 
 
 class _Watched(Mapping[str, Any]):

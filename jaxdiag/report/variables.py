@@ -2,25 +2,24 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
+from jax.sharding import Mesh
 from jaxtyping import Array
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.precision import widened
+from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, as_names, suggestion
-from jaxdiag.io.groups import SAMPLE_DIMS
-from jaxdiag.report.fit import sample_values
+from jaxdiag.parallel import block_width
 from jaxdiag.report.selection import names_in, select_names
-
-
-def event_dims(variable: xr.DataArray) -> list[str]:
-    return [str(dim) for dim in variable.dims if dim not in SAMPLE_DIMS]
+from jaxdiag.report.slabs import Piece, Result, each_slab, event_dims, event_shape, is_on_dask
 
 
 def element_names(variable: xr.DataArray) -> list[str]:
@@ -40,18 +39,16 @@ def _named(name: str, labels: list[list[str]]) -> list[str]:
     return [f"{name}[{', '.join(index)}]" for index in itertools.product(*labels)] if labels else [name]
 
 
-def flatten(posterior: xr.Dataset) -> tuple[np.ndarray, list[str]]:
-    """Float64 draws shaped (chain, draw, element), and the elements' names."""
-    blocks, names = [], []
-    for variable in posterior.data_vars.values():
-        values = sample_values(variable)
-        if values.dtype.kind in "iu" and values.size and max(-int(values.min()), int(values.max())) > 2**53:
-            raise InputError(f"{variable.name!r} holds integers too large for float64. Subtract an offset.")
-        blocks.append(widened(values.reshape(*values.shape[:2], math.prod(values.shape[2:]))))
-        names += element_names(variable)
-    if not names:
-        raise InputError("The selected posterior variables have no elements.")
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1), names
+def as_floats(pieces: list[Piece]) -> np.ndarray:
+    for name, values in pieces:
+        if values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) > 2**53:
+            raise InputError(f"{name!r} holds integers too large for float64. Subtract an offset.")
+    wide = [widened(piece.values) for piece in pieces]
+    return wide[0] if len(wide) == 1 else np.concatenate(wide, axis=-1)
+
+
+def _of_floats(function: Callable[[np.ndarray], Result], pieces: list[Piece]) -> Result:
+    return function(as_floats(pieces))
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,34 @@ class Selection:
 
     def of(self, posterior: xr.Dataset) -> np.ndarray:
         """Float64 draws shaped (chain, draw, element)."""
-        return flatten(posterior[self.variables])[0][..., self.columns]
+        return np.concatenate(list(self.each_slab(np.asarray, posterior)), axis=-1)
+
+    def each_slab(
+        self,
+        function: Callable[[np.ndarray], Result],
+        posterior: xr.Dataset,
+        *,
+        mesh: Mesh | None = None,
+        stage: str = "",
+        progress: Progress = silent,
+    ) -> Iterator[Result]:
+        """``function`` of such draws, for as many elements at a time as will keep the devices busy."""
+        variables, kept = [posterior[name] for name in self.variables], None
+        if not self.names:
+            raise InputError("The selected posterior variables have no elements.")
+        if mesh is not None and is_on_dask(variables):
+            raise InputError("A Dask-backed fit runs on Dask's workers, so it cannot use a mesh as well.")
+        if not isinstance(self.columns, slice):
+            kept = np.isin(np.arange(sum(math.prod(event_shape(each)) for each in variables)), self.columns)
+        width = block_width(posterior.sizes["chain"] * posterior.sizes["draw"]) * getattr(mesh, "size", 1)
+        return each_slab(
+            partial(_of_floats, function),
+            variables,
+            kept=kept,
+            least_width=width,
+            stage=stage,
+            progress=progress,
+        )
 
     def of_draw(self, draw: Mapping[str, Any]) -> Array:
         """The elements of one draw of a model, as a vector."""
@@ -72,12 +96,18 @@ class Selection:
         return values[self.columns if isinstance(self.columns, slice) else np.array(self.columns)]
 
 
+def whole(posterior: xr.Dataset, variables: list[str]) -> Selection:
+    return Selection(
+        variables, slice(None), [e for name in variables for e in element_names(posterior[name])]
+    )
+
+
 def select(posterior: xr.Dataset, asked: Names | None) -> Selection:
     """Whole variables such as ``theta``, and elements such as ``theta[0]``."""
     asked = None if asked is None else as_names(asked)
     if asked is None or any(name.startswith("~") for name in asked):
         variables = select_names(asked, names_in(posterior), "posterior variable")
-        return Selection(variables, slice(None), [e for n in variables for e in element_names(posterior[n])])
+        return whole(posterior, variables)
     chosen = [_find(posterior, name) for name in asked]
     variables = as_names(variable for variable, _ in chosen)
     names = [element for name in variables for element in element_names(posterior[name])]

@@ -83,7 +83,7 @@ def test_phases_that_are_never_together_give_no_numbers_unless_one_may_be_missed
 def test_kernels_are_freed_only_after_many_shapes(fitted, monkeypatch):
     freed = []
     monkeypatch.setattr("jax.clear_caches", lambda: freed.append(True))
-    monkeypatch.setattr("jaxdiag.petrology.inversion._compiled_shapes", set(range(12)))
+    monkeypatch.setattr("jaxdiag._core.compiled._compiled_shapes", set(range(12)))
     fitted(Samples([rocks.sample(name=str(at)) for at in range(14)]), refits=0)
     assert len(freed) == 1
 

@@ -1,0 +1,164 @@
+"""Run a kernel over many variables or many fits: in blocks, and across devices."""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.inputs import check_draws, check_survives_downcast, is_traced
+
+__all__ = ["over_fits", "over_variables"]
+
+Kernel = Callable[..., Any]
+_MOST_THREADS = 16
+
+
+def over_variables(kernel: Kernel, draws: Any, *shared: Any, mesh: Mesh | None = None) -> Any:
+    """``kernel(draws, *shared)``, for more variables than one device should hold at once.
+
+    NumPy draws, which may be a memory map, go through in padded blocks, so another number of variables
+    compiles nothing new. They keep their precision, and the result holds NumPy arrays. JAX draws go
+    through in one call, which works under jit and grad.
+
+    Args:
+        kernel: Treats each variable alone, and returns arrays that start with the event shape.
+        draws: Shaped ``(chain, draw, *event)``.
+        shared: Arrays that every variable needs whole, such as the log density.
+        mesh: Devices to share the variables among. If they span processes, each makes the same call, and
+            gets the whole result.
+
+    Example:
+        >>> from jaxdiag.convergence import rhat
+        >>> x = np.random.default_rng(0).normal(size=(4, 100, 3, 500))
+        >>> over_variables(rhat, x).value.shape
+        (3, 500)
+    """
+    draws, mesh = check_draws(draws), _automatic(mesh)
+    if isinstance(draws, np.ndarray) and not is_traced(shared):
+        return _in_blocks(kernel, draws, shared, mesh)
+    return _variables_at_once(kernel, mesh, check_survives_downcast(draws), shared)
+
+
+def over_fits(kernel: Kernel, *arrays: Any, mesh: Mesh | None = None) -> Any:
+    """``kernel`` for each fit of a batch, as in a simulation study, in one compiled call.
+
+    It is ``vmap`` with working memory for a few fits at a time. If any array is NumPy's and none is traced,
+    they keep their precision, and the result holds NumPy arrays.
+
+    Args:
+        kernel: A function of one fit's arrays.
+        arrays: Each has the fits as its first axis, so draws are ``(fit, chain, draw, *event)``.
+        mesh: Devices to share the fits among.
+
+    Example:
+        >>> from jaxdiag.sensitivity import power_scaling
+        >>> x = np.random.default_rng(0).normal(size=(50, 4, 100))
+        >>> over_fits(power_scaling, x, -(x**2) / 2).value.shape
+        (50,)
+    """
+    leaves, mesh = jax.tree.leaves(arrays), _automatic(mesh)
+    counts = {np.shape(leaf)[:1] for leaf in leaves}
+    if len(counts) != 1 or counts & {(), (0,)}:
+        shapes = ", ".join(str(np.shape(leaf)) for leaf in leaves) or "missing"
+        raise InputError(f"Every array must start with the same number of fits, but the shapes are {shapes}.")
+    if is_traced(arrays) or all(isinstance(leaf, jax.Array) for leaf in leaves):
+        return _fits_at_once(kernel, mesh, arrays)
+    with jax.enable_x64(True):
+        return jax.device_get(_fits_at_once(kernel, mesh, arrays))
+
+
+def block_width(draws: int) -> int:
+    """The variables that one device gets at a time: they fit a CPU's cache, or keep a GPU busy."""
+    values, most = (2**17, 128) if jax.default_backend() == "cpu" else (2**24, 4096)
+    return min(most, 2 ** int(math.log2(max(1, values / draws))))
+
+
+def joined(parts: list[Any]) -> Any:
+    """Results for consecutive variables, as one."""
+    return parts[0] if len(parts) == 1 else jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+
+
+def _automatic(mesh: Mesh | None) -> Mesh | None:
+    """The same devices, with the layout of padding and reshaping left to the compiler."""
+    if not isinstance(mesh, Mesh | None):
+        raise InputError(f"mesh must be a jax.sharding.Mesh, not a {type(mesh).__name__}.")
+    return None if mesh is None else Mesh(mesh.devices, mesh.axis_names)
+
+
+def _in_blocks(kernel: Kernel, draws: np.ndarray, shared: tuple[Any, ...], mesh: Mesh | None) -> Any:
+    flat = _flat(draws)
+    width = block_width(math.prod(flat.shape[:2])) * (1 if mesh is None else mesh.size)
+
+    def run(start: int) -> Any:
+        block = flat[..., start : start + width]
+        if spare := width - block.shape[-1]:
+            block = np.pad(block, ((0, 0), (0, 0), (0, spare)))
+        with jax.enable_x64(True):  # each thread has its own mode
+            if mesh is None:
+                return jax.device_get(_by_variable(kernel, block, *shared))
+            sharding = NamedSharding(mesh, PartitionSpec(None, None, mesh.axis_names))
+            spread = jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
+            return jax.device_get(_variables_at_once(kernel, mesh, spread, shared))
+
+    starts = range(0, max(1, flat.shape[-1]), width)
+    if mesh is None and jax.default_backend() == "cpu":
+        # XLA leaves cores idle within one small block.
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+            return _unflat(joined(list(threads.map(run, starts))), draws.shape[2:])
+    return _unflat(joined(list(map(run, starts))), draws.shape[2:])
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _variables_at_once(kernel: Kernel, mesh: Mesh | None, draws: Any, shared: tuple[Any, ...]) -> Any:
+    result = _spread(lambda part, rest: _by_variable(kernel, part, *rest), mesh, 2, _flat(draws), shared)
+    return _unflat(result, draws.shape[2:])
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _fits_at_once(kernel: Kernel, mesh: Mesh | None, arrays: tuple[Any, ...]) -> Any:
+    result = _spread(lambda part, _: map_variables(lambda fit: kernel(*fit), part, 1), mesh, 0, arrays, ())
+    return jax.tree.map(lambda leaf: leaf[: len(jax.tree.leaves(arrays)[0])], result)
+
+
+def _spread(function: Kernel, mesh: Mesh | None, axis: int, divided: Any, shared: Any) -> Any:
+    """Give each device a part of one axis, padded to divide, and every device the whole result."""
+    if mesh is None:
+        return function(divided, shared)
+
+    def padded(leaf: Any) -> Any:
+        return jnp.pad(leaf, [(0, -n % mesh.size if i == axis else 0) for i, n in enumerate(leaf.shape)])
+
+    def gathered(part: Any, rest: Any) -> Any:
+        return jax.lax.all_gather(function(part, rest), mesh.axis_names, tiled=True)
+
+    whole, along = PartitionSpec(), PartitionSpec(*[None] * axis, mesh.axis_names)
+    on_each = jax.shard_map(gathered, mesh=mesh, in_specs=(along, whole), out_specs=whole, check_vma=False)
+    return on_each(jax.tree.map(padded, divided), shared)
+
+
+def _by_variable(kernel: Kernel, block: Any, *shared: Any) -> Any:
+    result = kernel(block, *shared)
+    for path, leaf in jax.tree.leaves_with_path(result):
+        if np.shape(leaf)[:1] != block.shape[2:]:
+            raise InputError(
+                f"The kernel's result{jax.tree_util.keystr(path)} does not have a row for each variable. "
+                "Wrap the kernel in a function that returns only the fields that do."
+            )
+    return result
+
+
+def _flat(draws: Any) -> Any:
+    return draws.reshape(*draws.shape[:2], math.prod(draws.shape[2:]))
+
+
+def _unflat(result: Any, event: tuple[int, ...]) -> Any:
+    return jax.tree.map(lambda leaf: leaf[: math.prod(event)].reshape(event + leaf.shape[1:]), result)

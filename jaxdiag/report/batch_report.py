@@ -1,0 +1,181 @@
+"""Many fits, checked into one table."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from jax.sharding import Mesh
+from rich.console import RenderableType
+from rich.text import Text
+
+from jaxdiag._core.compiled import make_room_for
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress, silent
+from jaxdiag._core.text import Names, listing, printable
+from jaxdiag.io.folders import fits_in
+from jaxdiag.io.groups import is_path
+from jaxdiag.report import convergence_verdicts, sensitivity_verdicts, spreadsheet
+from jaxdiag.report.convergence_analysis import convergence
+from jaxdiag.report.fit import Fit, lazily, open_fit
+from jaxdiag.report.render import (
+    Readable,
+    columns,
+    folded,
+    json_rows,
+    not_shown,
+    number,
+    spaced,
+    styled_verdict,
+)
+from jaxdiag.report.rows import CONSTANT, not_ok
+from jaxdiag.report.sensitivity_analysis import check_threshold, sensitivity
+
+ERROR, NOT_CHECKED = "error", "not-checked"
+_COUNTS = ["chains", "draws", "variables", "divergences"]
+_NUMBERS = ["rhat", "ess_bulk", "ess_tail", "prior"]
+_COLUMNS = ["verdict", "convergence", "sensitivity", *_NUMBERS, *_COUNTS, "flagged", "error"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BatchReport(Readable):
+    """The result of :func:`jaxdiag.report.batch`. Print it to read it."""
+
+    table: pd.DataFrame
+    """One row for each fit, with its worst verdicts and values."""
+    notes = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether every fit could be checked, and passed."""
+        return bool((self.table["verdict"] == "ok").all())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain values that strict JSON can hold, with None for what is undefined."""
+        return {"rows": json_rows(self.table), "ok": self.ok}
+
+    def to_csv(self) -> str:
+        return spreadsheet.to_csv(self.table)
+
+    def _render(self, fold: bool) -> RenderableType:
+        return render(self, fold=fold)
+
+
+def batch(
+    fits: Any,
+    *,
+    prior: Names | None = None,
+    likelihood: Names | None = None,
+    var_names: Names | None = None,
+    threshold: float = 0.05,
+    mesh: Mesh | None = None,
+    progress: Progress = silent,
+) -> BatchReport:
+    """Check each of many fits as :func:`jaxdiag.check` does. One that fails costs only its own row.
+
+    ``fits`` is a folder, a list of folders and files, or a dict from names to what ``check`` takes.
+
+    Example:
+        >>> import jaxdiag as jd
+        >>> batch({"schools": jd.data.EIGHT_SCHOOLS, "lost": "lost.nc"}).table["verdict"].to_dict()
+        {'schools': 'conflict', 'lost': 'error'}
+    """
+    check_threshold(threshold)
+    fits = fits_in([fits] if isinstance(fits, str | os.PathLike) else fits) if is_path(fits) else fits
+    if not isinstance(fits, Mapping) or not fits or "posterior" in fits:
+        raise InputError("Give a folder, a list of folders and files, or a dict from names to fits.")
+    scaling, rows = {"prior": prior, "likelihood": likelihood, "threshold": threshold}, []
+    for done, (name, data) in enumerate(fits.items()):
+        progress(str(name), done / len(fits))
+        row: dict[str, Any] = {}
+        try:
+            with lazily(data) as opened:
+                row.update(_findings(open_fit(opened, var_names), scaling, var_names=var_names, mesh=mesh))
+        except Exception as error:  # whatever is wrong with one fit, the others are still wanted
+            cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            row |= {"verdict": ERROR, "error": cause.partition("\n")[0]}
+        rows.append(row)
+    table = pd.DataFrame(rows, pd.Index(list(map(str, fits)), name="name"), _COLUMNS)
+    return BatchReport(table.astype(dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(_NUMBERS, float)))
+
+
+def _findings(fit: Fit, scaling: dict[str, Any], **shared: Any) -> Iterator[tuple[str, Any]]:
+    """One at a time, so that a log density that cannot be used does not cost the convergence half."""
+    make_room_for(("fit", fit.size, tuple(map(len, fit.log_densities.values()))))
+    mixing = convergence(fit, **shared)
+    rows, flagged = mixing.table, not_ok(mixing.table)
+    first, second = _worst(rows, convergence_verdicts.ADVICE), NOT_CHECKED
+    yield from zip(
+        _COUNTS, (*fit.size, len(rows), mixing.divergences and mixing.divergences.diverged), strict=True
+    )
+    yield from {"convergence": first, "rhat": rows["rhat"].max(), "flagged": listing(flagged, 3)}.items()
+    yield from rows[["ess_bulk", "ess_tail"]].min().items()
+    if fit.log_densities or scaling["prior"] is not None or scaling["likelihood"] is not None:
+        rows = sensitivity(fit, **scaling, **shared).table
+        second = _worst(rows, sensitivity_verdicts.ADVICE)
+        yield from {"prior": rows["prior"].max(), "flagged": listing(flagged or not_ok(rows), 3)}.items()
+    # Poor convergence undermines a sensitivity, so it comes first.
+    yield from {"sensitivity": second, "verdict": second if first == "ok" else first}.items()
+
+
+def _worst(table: pd.DataFrame, most_pressing_first: Mapping[str, str]) -> str:
+    found = set(table.loc[table["reason"] != CONSTANT, "verdict"])
+    return next((verdict for verdict in most_pressing_first if verdict in found), "undefined")
+
+
+def render(report: BatchReport, *, fold: bool = True, in_shell: bool = False) -> RenderableType:
+    rows = report.table.assign(position=range(len(report.table)))
+    shown = folded(rows) if fold else rows
+    tally = ", ".join(f"{count:,} {verdict}" for verdict, count in rows["verdict"].value_counts().items())
+    titles = [
+        "fit",
+        "chains",
+        "R-hat",
+        "least ESS",
+        "divergences",
+        "convergence",
+        "prior",
+        "sensitivity",
+        "flagged",
+    ]
+    return spaced(
+        [
+            [Text.assemble((f"{len(rows):,} fit{'s' * (len(rows) > 1)}", "bold"), f": {tally}")],
+            [columns(titles, list(map(_cells, shown.itertuples()))), *not_shown(rows, shown, in_shell)],
+            [
+                Text(printable(f"{name}: {cause}".replace(f"{name}: {name}", name)))
+                for name, cause in shown["error"].dropna().items()
+            ],
+            list(_remarks(rows, in_shell)),
+        ]
+    )
+
+
+def _cells(row: Any) -> list[Text]:
+    def count(value: Any) -> Text:
+        return Text("-" if pd.isna(value) else f"{value:,}")
+
+    def verdict(value: Any) -> Text:
+        return styled_verdict(ERROR if pd.isna(value) else value)
+
+    return [
+        Text(printable(row.Index)),
+        count(row.chains),
+        number(row.rhat, ".3f"),
+        number(convergence_verdicts.whole_draws(min(row.ess_bulk, row.ess_tail)), ",.0f"),
+        count(row.divergences),
+        verdict(row.convergence),
+        number(row.prior, ".3f"),
+        verdict(row.sensitivity),
+        Text("" if pd.isna(row.flagged) else row.flagged),
+    ]
+
+
+def _remarks(rows: pd.DataFrame, in_shell: bool) -> Iterator[Text]:
+    command = "jaxdiag check FILE" if in_shell else "jd.check(fit)"
+    yield Text(f"Each cell is the worst over a fit's variables. {command} gives the rest, and what to do.")
+    if (rows["sensitivity"] == NOT_CHECKED).any():
+        yield Text.assemble(
+            styled_verdict(NOT_CHECKED), ": the fit has no log densities, so it does not pass."
+        )
