@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+KERNEL_TESTS ?= $(addprefix tests/,core sensitivity convergence agreement chronology misfit parallel/test_blocks.py)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench device
 
 demo: $(VENV)/.installed
 	$(BIN)/jaxdiag check jaxdiag/data/eight_schools.nc
@@ -20,10 +21,18 @@ lint: $(VENV)/.installed-lint
 bench: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/power_scaling.py
 	$(BIN)/python benchmarks/attribution.py
+	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/convergence.py
 	$(BIN)/python benchmarks/radiocarbon.py
 	$(BIN)/python benchmarks/sequences.py
 	$(BIN)/python benchmarks/refits.py
+
+# The kernels' tests and benchmarks on whichever device JAX finds. One process, since JAX claims a GPU's memory.
+device: $(VENV)/.installed-test
+	$(BIN)/python -c 'import jax; print("Device:", jax.devices()[0].device_kind, "×", jax.device_count())'
+	$(BIN)/python -m pytest $(KERNEL_TESTS)
+	$(BIN)/python benchmarks/power_scaling.py --no-cold
+	$(BIN)/python benchmarks/convergence.py
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jaxdiag needs Python 3.11 or newer: run make with PYTHON=python3.11")'

@@ -1,4 +1,4 @@
-"""ArviZ's answer for both components. Run as a script on a netCDF file, it is the cold-start peer."""
+"""ArviZ's answer for both components. As a script, given a command's name and a file, it is the cold peer."""
 
 import sys
 import warnings
@@ -41,4 +41,7 @@ def each_prior_term(data: Any) -> list[Any]:
 
 
 if __name__ == "__main__":
-    print(sensitivities(load(sys.argv[1])))
+    fit = load(sys.argv[2])
+    print(sensitivities(fit))
+    if sys.argv[1] == "check":
+        print(az.summary(fit))

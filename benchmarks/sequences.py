@@ -1,15 +1,11 @@
 """Time the agreement command on synthetic phased sites, each in a new process. OxCal cannot be raced here."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import click
 import numpy as np
-from timing import machine
+from timing import machine, print_command
 
 import jaxdiag as jd
 
@@ -26,14 +22,7 @@ def site(phases: int, dates: int) -> str:
 
 
 def run(title: str, model: Path, cache: Path) -> None:
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "jaxdiag", "agreement", str(model)]
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise click.ClickException(f"The command failed on {title}.")
-    print(f"  {title:44}{time.perf_counter() - start:6.1f} s{usage.ru_maxrss / 1024:7,.0f} MiB", flush=True)
+    print_command(title, "agreement", model, cache=cache)
 
 
 @click.command(help=__doc__)

@@ -3,8 +3,11 @@
 import os
 import platform
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import jax
 
@@ -18,6 +21,21 @@ def seconds(function: Callable[[], object]) -> float:
     start = time.perf_counter()
     function()
     return time.perf_counter() - start
+
+
+def print_command(title: str, *words: object, cache: Path) -> tuple[float, float]:
+    """The seconds and the peak MiB of one jaxdiag command in a new process."""
+    # A child starts with its parent's peak, so a small process stands between.
+    watch = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
+    command = [sys.executable, "-c", watch, sys.executable, "-m", "jaxdiag", *map(str, words)]
+    start = time.perf_counter()
+    peak = float(subprocess.check_output(command, env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}))
+    took = time.perf_counter() - start
+    print(f"  {title:44}{took:6.1f} s{peak:7,.0f} MiB", flush=True)
+    return took, peak
 
 
 def print_race(contenders: dict[str, Callable[[], object]], rounds: int) -> None:

@@ -22,7 +22,9 @@ Kernel = Callable[..., Any]
 _MOST_THREADS = 16
 
 
-def over_variables(kernel: Kernel, draws: Any, *shared: Any, mesh: Mesh | None = None) -> Any:
+def over_variables(
+    kernel: Kernel, draws: Any, *shared: Any, mesh: Mesh | None = None, block: int | None = None
+) -> Any:
     """``kernel(draws, *shared)``, for more variables than one device should hold at once.
 
     NumPy draws, which may be a memory map, go through in padded blocks, so another number of variables
@@ -35,6 +37,7 @@ def over_variables(kernel: Kernel, draws: Any, *shared: Any, mesh: Mesh | None =
         shared: Arrays that every variable needs whole, such as the log density.
         mesh: Devices to share the variables among. If they span processes, each makes the same call, and
             gets the whole result.
+        block: How many of NumPy's variables a device gets at a time. The default suits the device.
 
     Example:
         >>> from jaxdiag.convergence import rhat
@@ -44,7 +47,10 @@ def over_variables(kernel: Kernel, draws: Any, *shared: Any, mesh: Mesh | None =
     """
     draws, mesh = check_draws(draws), _automatic(mesh)
     if isinstance(draws, np.ndarray) and not is_traced(shared):
-        return _in_blocks(kernel, draws, shared, mesh)
+        if block is not None and block < 1:
+            raise InputError(f"block must be at least 1, but it is {block}.")
+        width = (block or block_width(math.prod(draws.shape[:2]))) * (1 if mesh is None else mesh.size)
+        return _in_blocks(kernel, draws, shared, mesh, width)
     return _variables_at_once(kernel, mesh, check_survives_downcast(draws), shared)
 
 
@@ -77,8 +83,8 @@ def over_fits(kernel: Kernel, *arrays: Any, mesh: Mesh | None = None) -> Any:
 
 
 def block_width(draws: int) -> int:
-    """The variables that one device gets at a time: they fit a CPU's cache, or keep a GPU busy."""
-    values, most = (2**17, 128) if jax.default_backend() == "cpu" else (2**24, 4096)
+    """The variables that one device gets at a time: enough to repay a call, but little to pad."""
+    values, most = (2**19, 128) if jax.default_backend() == "cpu" else (2**24, 4096)
     return min(most, 2 ** int(math.log2(max(1, values / draws))))
 
 
@@ -94,9 +100,10 @@ def _automatic(mesh: Mesh | None) -> Mesh | None:
     return None if mesh is None else Mesh(mesh.devices, mesh.axis_names)
 
 
-def _in_blocks(kernel: Kernel, draws: np.ndarray, shared: tuple[Any, ...], mesh: Mesh | None) -> Any:
+def _in_blocks(
+    kernel: Kernel, draws: np.ndarray, shared: tuple[Any, ...], mesh: Mesh | None, width: int
+) -> Any:
     flat = _flat(draws)
-    width = block_width(math.prod(flat.shape[:2])) * (1 if mesh is None else mesh.size)
 
     def run(start: int) -> Any:
         block = flat[..., start : start + width]

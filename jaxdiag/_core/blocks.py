@@ -6,7 +6,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
+
+from jaxdiag._core.inputs import as_rows
 
 
 def map_variables(function: Callable[[Any], Any], rows: Any, width: int) -> Any:
@@ -16,11 +19,9 @@ def map_variables(function: Callable[[Any], Any], rows: Any, width: int) -> Any:
     A block stays within a CPU's cache, or a small part of a GPU's memory.
     """
     count, *sample_shape = jax.tree.leaves(rows)[0].shape
-    budget = 2**18 if jax.default_backend() == "cpu" else 2**25
-    blocks = math.ceil(count / max(2, budget // (math.prod(sample_shape) * max(1, width))))
+    blocks, size = _division(count, math.prod(sample_shape), width)
     if blocks <= 1:
         return jax.vmap(function)(rows)
-    size = math.ceil(count / blocks)
 
     def pad(leaf: Array) -> Array:  # a ragged last block would compile twice
         padded = jnp.pad(leaf, [(0, blocks * size - count)] + [(0, 0)] * (leaf.ndim - 1))
@@ -28,3 +29,39 @@ def map_variables(function: Callable[[Any], Any], rows: Any, width: int) -> Any:
 
     results = jax.lax.map(jax.vmap(function), jax.tree.map(pad, rows))
     return jax.tree.map(lambda leaf: leaf.reshape(blocks * size, *leaf.shape[2:])[:count], results)
+
+
+def map_pooled(function: Callable[[Array], Any], draws: Array, width: int) -> Any:
+    """The same over each variable's pooled draws, with no transposed copy of all the (chain, draw, ...)."""
+    rows = as_rows(draws)
+    blocks, size = _division(len(rows), rows.shape[1], width)
+    if blocks <= 1:
+        return jax.vmap(function)(rows)
+    columns = jax.lax.stop_gradient(draws).reshape(rows.shape[::-1])
+    starts = np.minimum(size * np.arange(blocks), len(rows) - size)  # the last may overlap its neighbour
+
+    def run(block: tuple[Array, Array]) -> Any:
+        # The barriers make XLA copy the slice and then transpose it in the cache, which is far quicker.
+        sliced = jax.lax.optimization_barrier(jax.lax.dynamic_slice_in_dim(columns, block[0], size, axis=1))
+        flat = jax.lax.optimization_barrier(_unless_differentiated(sliced.T, block[1]).ravel())
+        return jax.vmap(function)(flat.reshape(size, -1))
+
+    places = (starts[:, None] + np.arange(size)).astype(np.int32)
+    results = jax.lax.map(run, (places[:, 0], rows[places]))
+    firsts = np.unique(places, return_index=True)[1]
+    return jax.tree.map(lambda leaf: leaf.reshape(places.size, *leaf.shape[2:])[firsts], results)
+
+
+@jax.custom_jvp
+def _unless_differentiated(sliced: Array, copied: Array) -> Array:
+    """A slice's gradient would fill a whole array for each block. Without one, the copy is never made."""
+    return sliced
+
+
+_unless_differentiated.defjvp(lambda values, tangents: (values[1], tangents[1]))
+
+
+def _division(count: int, draws: int, width: int) -> tuple[int, int]:
+    budget = 2**18 if jax.default_backend() == "cpu" else 2**25
+    blocks = math.ceil(count / max(2, budget // (draws * max(1, width))))
+    return blocks, math.ceil(count / max(1, blocks))

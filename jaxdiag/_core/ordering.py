@@ -5,20 +5,21 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 
-def fast_order(x: Float[Array, " n"]) -> Int[Array, " n"]:
+def fast_order(x: Float[Array, " n"], within: tuple[float, float] | None = None) -> Int[Array, " n"]:
     """Indices that sort finite ``x``, by one sort of integers that pack a value above its index.
 
     XLA sorts a lone integer operand several times faster than floats or key-value pairs. The price is
     that values closer than n × 2⁻⁶¹ of the range (or than float64 resolves at that range) may keep their
     original order. That is harmless in a sum weighted by gaps, but it does not give exact ranks.
+    ``within`` is a range known to hold ``x``, which saves looking for its own.
     """
     index_bits = (x.size - 1).bit_length()
     x = jax.lax.stop_gradient(x)  # no derivative may pass through a change of precision mode
     with jax.enable_x64(True):
         wide = x.astype(jnp.float64)
-        low, high = wide.min(), wide.max()
+        low, high = within or (wide.min(), wide.max())
         fraction = (wide - low) / jnp.where(high > low, high - low, 1.0)
-        level = (fraction * 2.0 ** (62 - index_bits)).astype(jnp.int64).astype(jnp.uint64)
+        level = (fraction * 2.0 ** (63 - index_bits)).astype(jnp.int64).astype(jnp.uint64)
         keys = (level << index_bits) | jnp.arange(x.size, dtype=jnp.uint64)
         # The keys are distinct; the stable sort is asked for because it is the faster one on a CPU.
         return (jax.lax.sort(keys, is_stable=True) & (2**index_bits - 1)).astype(jnp.int32)

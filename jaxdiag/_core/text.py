@@ -13,7 +13,11 @@ def as_names(names: str | Iterable[str]) -> list[str]:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a name cannot move the cursor or recolour a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    )
 
 
 def listing(names: Iterable[object], limit: int = 8) -> str:

@@ -107,14 +107,20 @@ def check_order(structure: Structure, supports: Supports) -> None:
     """Refuse an order that the dates make impossible, or an event that nothing holds on one side."""
     count = len(structure.slots)
     own = {slot: support or _ANY_TIME for slot, support in supports.items()}
-    for low, high in own.values():  # the members of one combination
-        _check_possible(structure, low, high)
+    for slot, (low, high) in own.items():
+        if low.year >= high.year:
+            group = structure.slots[slot]
+            raise InputError(
+                f"{group.kind} {group.name!r} has no possible date: {low.name} puts it at "
+                f"{year_label(low.year)} or later, and {high.name} at {year_label(high.year)} or earlier. "
+                "Question one of them."
+            )
     first, _, _, last = prior_limits(structure, supports)
     edge = f"the limit that the prior of {structure.title} sets on its boundaries"
     allowed = (Limit(first, edge), Limit(last, edge)) if len(structure.boundaries) > 1 else _ANY_TIME
     own |= {count + boundary: allowed for boundary in range(len(structure.boundaries))}
-    for link, slot, boundary in _bounded(structure, set(supports)):
-        if (place := slot if boundary is None else count + boundary) is not None:
+    for link, bounded, boundary in _bounded(structure, set(supports)):
+        if (place := bounded if boundary is None else count + boundary) is not None:
             (low, high), (earliest, latest) = own[place], own[link.slot]
             own[place] = (max(low, earliest), high) if link.bound == "After" else (low, min(high, latest))
     lows, highs = (_carried(structure, own, side) for side in (0, 1))

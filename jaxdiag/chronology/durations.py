@@ -5,6 +5,7 @@ import numpy as np
 from jaxdiag.chronology.summaries import Density
 
 _MOST_POINTS, _NEGLIGIBLE = 1024, 1e-7
+_NEAR_ZERO = 6  # steps
 
 
 def boundary_density(shares: np.ndarray, edges: np.ndarray) -> Density:
@@ -18,8 +19,20 @@ def event_density(shares: np.ndarray, edges: np.ndarray) -> Density:
     low, high, finest = edges[held[0]], edges[held[-1] + 1], np.diff(edges)[held].min()
     step = finest * np.ceil((high - low) / finest / (_MOST_POINTS - 4))
     new = low + step * np.arange(-1, np.ceil((high - low) / step) + 2)
-    below = np.interp(new, edges, np.append(0, np.cumsum(shares)))
-    return Density(new[0] + step / 2, step, np.maximum(np.diff(below), 0))
+    return Density(new[0] + step / 2, step, np.maximum(np.diff(_mass_below(new, shares, edges)), 0))
+
+
+def _mass_below(years: np.ndarray, shares: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The density slopes within each cell. Wide flat steps would put too much in a highest-density range."""
+    real = np.diff(edges) > 0
+    starts, widths, shares = edges[:-1][real], np.diff(edges)[real], shares[real]
+    heights = shares / widths
+    slopes = np.gradient(heights, starts + widths / 2).clip(-2 * heights / widths, 2 * heights / widths)
+    cell = (np.searchsorted(starts, years, "right") - 1).clip(0)
+    into = (years - starts[cell]).clip(0, widths[cell])
+    return np.append(0, np.cumsum(shares))[cell] + into * (
+        heights[cell] + slopes[cell] * (into - widths[cell]) / 2
+    )
 
 
 def first_and_last(pairs: np.ndarray, log_contained: np.ndarray) -> np.ndarray:
@@ -55,7 +68,15 @@ def length_density(shares: np.ndarray, positions: np.ndarray, widths: np.ndarray
     ends = np.maximum(step * (np.arange(np.ceil(reach / step) + 3) - 0.5), 0)
     heights = mass / (high - low)
     below = _ramps(ends, low, heights) - _ramps(ends, high, heights)
-    return Density(0.0, step, np.maximum(np.diff(below), 0) / np.diff(ends))
+    density = np.maximum(np.diff(below), 0) / np.diff(ends)
+    # A stretch's events share a cell more often than they should, which would put a spike at 0.
+    if (
+        len(density) > _NEAR_ZERO
+        and (excess := density[0] - max(density[1], 2 * density[1] - density[2])) > 0
+    ):
+        density[0] -= excess
+        density[:_NEAR_ZERO] += excess * ends[1] / ends[_NEAR_ZERO]
+    return Density(0.0, step, density)
 
 
 def _ramps(at: np.ndarray, starts: np.ndarray, slopes: np.ndarray) -> np.ndarray:

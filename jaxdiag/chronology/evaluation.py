@@ -66,12 +66,13 @@ class Evaluation:
         entries = [entry for item in self.model.items for entry in self._top_entries(item)]
         entries += [_reservoir_entry(*pair) for pair in self.reservoir_indices.items()]
         outcome = Outcome(entries, notes=list(self.model.notes))
+        names = placing.distinct_names(solved)
         for each in solved:
             placing.place(each, self.entry_of, progress)
             for pair in each.solution.reservoirs.items():
                 entries.append(replace(_reservoir_entry(*pair), sequenced=True, settled=each.settled))
             self.log_model_factor += float(each.solution.log_model_factor)
-            outcome.durations += placing.lengths(each)
+            outcome.durations += placing.lengths(each, names)
             outcome.notes += placing.notes_on(each)
         if indices := [entry.agreement for entry in entries if entry.constrained]:
             # What nothing constrains has an index of exactly 1, and counts in n, as it does in OxCal.

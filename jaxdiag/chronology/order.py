@@ -27,7 +27,10 @@ class _Bound:
 
     def __post_init__(self) -> None:
         if not self.members or not all(isinstance(member, Date | Group) for member in self.members):
-            raise InputError(f"{self.kind} {self.name!r} must hold dates or combinations, and nothing else.")
+            raise InputError(
+                f"{self.kind} {self.name!r} must hold dates or combinations, and nothing else. "
+                "List them directly in it, or run the model in OxCal."
+            )
 
 
 class After(_Bound):

@@ -103,6 +103,7 @@ def _too_large(problem: Problem, step: float) -> InputError:
         advice = f"Steps of {fitting} years would fit, but its narrowest calendar date needs finer ones."
     elif fitting:
         advice = f"A resolution of {fitting} years would fit: use --resolution {fitting}."
+        advice += " If that is too coarse for its phases to settle, run it in OxCal." * (fitting > 20)
     size = f"{len(problem.readings):,} dates in steps of {step:.3g} years"
     return InputError(f"{problem.title}, with {size}, is past the limit on time and memory. {advice}")
 

@@ -1,5 +1,6 @@
 """A Sequence as stretches between boundaries, each holding chains of events that run side by side."""
 
+import itertools
 from collections import abc
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -38,8 +39,8 @@ class Structure:
     boundaries: list[Boundary] = field(default_factory=list)
     stretches: list[list[list[Link]]] = field(default_factory=list)
     """One more than the boundaries: the first and the last are open-ended."""
-    phases: list[str | None] = field(default_factory=list)
-    """For each stretch, the name of its Phase."""
+    phases: list[Phase | None] = field(default_factory=list)
+    """For each stretch, its Phase."""
     listed: list[Placed | Boundary] = field(default_factory=list)
     """In the order written."""
     source: Sequence | None = None
@@ -53,7 +54,7 @@ def structure_of(sequence: Sequence) -> Structure:
             stretch.append(item)
             continue
         found.stretches.append(_chains(stretch, sequence.name, found))
-        found.phases.append(next((each.name for each in stretch if isinstance(each, Phase)), None))
+        found.phases.append(next((each for each in stretch if isinstance(each, Phase)), None))
         stretch = []
         if item is not None:
             found.boundaries.append(item)
@@ -61,14 +62,37 @@ def structure_of(sequence: Sequence) -> Structure:
     if len(set(found.listed)) < len(found.listed):
         raise Unsupported(next(x for x in found.listed if found.listed.count(x) > 1), "in two places")
     if not any(not slot.questioned for slot in found.slots if not isinstance(slot, Event)):
-        raise InputError(f"{found.title} needs a date that is not questioned.")
+        has_any = not all(isinstance(slot, Event) for slot in found.slots)
+        raise InputError(f"{found.title} needs a date{' that is not questioned' * has_any}.")
     if (longest := max(len(chain) for chains in found.stretches for chain in chains)) > LONGEST_CHAIN:
         raise InputError(f"{found.title} has {longest} events in one run, past the limit of {LONGEST_CHAIN}.")
     if longest < 2 and not found.boundaries:
         raise InputError(
             f"{found.title} puts nothing in order. Give it boundaries, or take its dates out of it."
         )
+    _check_bounds(found)
     return found
+
+
+def _check_bounds(found: Structure) -> None:
+    """An After or Before with nothing to bound is a slip, and would pass unjudged."""
+    for s, chains in enumerate(found.stretches):
+        for chain in chains:
+            kinds = [link.bound for link in chain]
+            if ("After", "Before") in itertools.pairwise(kinds):
+                raise Unsupported(found.source, "with an After directly before a Before")
+            at_ends = (
+                [(chain[0], "Before", "earlier", 0), (chain[-1], "After", "later", len(found.boundaries))]
+                if chain
+                else []
+            )
+            for link, kind, side, outermost in at_ends:
+                if link.bound == kind and s == outermost:
+                    raise InputError(
+                        f"In {found.title}, the {kind} that holds {found.slots[link.slot].name!r} "
+                        f"bounds nothing, as no event or Boundary is listed {side}. List the oldest first: "
+                        "After, then the event, then Before."
+                    )
 
 
 def side_by_side(title: str, items: abc.Sequence[Placed]) -> Structure:
@@ -86,7 +110,7 @@ def _chains(items: abc.Sequence[Any], parent: str, found: Structure) -> list[lis
             )
         if isinstance(item, Phase):
             if len(flat) > 1:
-                raise Unsupported(item, "beside other items with no Boundary between them")
+                raise Unsupported(item, "beside other items with no Boundary between them" + _hint(flat))
             return [chain for member in item.members for chain in _chains([member], item.name, found)]
     chain = []
     for item, holder in flat:
@@ -99,6 +123,11 @@ def _chains(items: abc.Sequence[Any], parent: str, found: Structure) -> list[lis
             found.listed.append(member)
             found.parents.append(item.name if bound else holder)
     return [chain]
+
+
+def _hint(flat: list[tuple[Any, str]]) -> str:
+    has_bound = any(isinstance(item, After | Before) for item, _ in flat)
+    return " (an After or Before can go inside the Phase, or beyond its Boundary)" * has_bound
 
 
 def _unnested(items: abc.Sequence[Any], parent: str) -> abc.Iterator[tuple[Any, str]]:

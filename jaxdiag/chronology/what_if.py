@@ -1,8 +1,7 @@
 """Exact derivatives of a solved model, and the model without each date."""
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -131,21 +130,3 @@ def _totals(outcome: Outcome, old: Solution, new: Solution) -> tuple[float, floa
 
 def _boundary_names(solved: Solved, names: Mapping[Any, str]) -> list[str]:
     return [names[boundary] for part in solved.solver.problem.parts for boundary in part.structure.boundaries]
-
-
-def distinct_names(solved: Sequence[Solved]) -> dict[Any, str]:
-    """Boundaries, dates and ΔRs that share a name are told apart by their sequence, or else by number."""
-    homes: dict[Any, str] = {}
-    for part in (part for each in solved for part in each.solver.problem.parts):
-        reservoirs = filter(None, (getattr(reading.date, "delta_r", None) for reading in part.readings))
-        for item in [*part.structure.boundaries, *(reading.item for reading in part.readings), *reservoirs]:
-            homes.setdefault(item, getattr(part.structure.source, "name", "no sequence"))
-    alike = defaultdict(list)
-    for item in homes:
-        alike[item.name].append(item)
-    names = {}
-    for name, items in alike.items():
-        by_home = len({homes[item] for item in items}) == len(items)
-        for number, item in enumerate(items, 1):
-            names[item] = name if len(items) == 1 else f"{name} ({homes[item] if by_home else number})"
-    return names

@@ -9,6 +9,8 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxdiag.convergence.gate import Chains, Diagnostic, diagnose
 from jaxdiag.convergence.ranks import Halves, Ranked, below_quantile, rank
 
+_FEW_HALVES = 16
+
 
 def ess_bulk(draws: ArrayLike) -> Diagnostic:
     """The effective sample size of the split chains' normal scores (Vehtari et al., 2021).
@@ -72,7 +74,9 @@ def _autocorrelation(halves: Halves, varies: Array) -> Float[Array, " lag"]:
     means = halves.mean(axis=-1, keepdims=True)
     padded = 1 << (2 * length - 1).bit_length()  # so that no lag wraps round
     spectrum = jnp.fft.rfft(halves - means, padded)
-    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=(0, 1))
+    each = (spectrum * spectrum.conj()).real.reshape(means.size, -1)
+    # XLA is slow to reduce along a short axis that is not the last.
+    power = (sum(each) if len(each) <= _FEW_HALVES else each.sum(axis=0)) / len(each)
     covariance = jnp.fft.irfft(power, padded)[:length] / length
     within = covariance[0] * length / (length - 1)
     pooled = jnp.where(varies, covariance[0] + means.var(ddof=1), 1.0)

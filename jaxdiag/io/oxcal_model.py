@@ -26,6 +26,7 @@ from jaxdiag.io.oxcal_commands import (
     QUERIES,
     allow_only,
     is_questioned,
+    name_and_rest,
     numbers_of,
     own_name,
     refusal,
@@ -170,4 +171,6 @@ def _gap(command: Command) -> float:
 
 def _event(command: Command) -> Event:
     allow_only(command, DISPLAY)
+    if command.name == "Date" and name_and_rest(command)[1]:
+        raise refusal(command, " with a value (a known year can be a C_Date with a small error)")
     return Event(own_name(command, 0)[0])

@@ -156,6 +156,7 @@ def _row_cells(rows: pd.DataFrame, bp: bool, both_ranges: bool) -> dict[str, lis
 def _event_cells(rows: pd.DataFrame, bp: bool) -> dict[str, list[Any]]:
     return {
         "event": list(rows["name"]),
+        "in": list(rows["group"].fillna("")) if rows["name"].duplicated().any() else [],
         "kind": list(rows["kind"]),
         "C": _percents(rows, "convergence"),
         **_ranges(rows, bp),

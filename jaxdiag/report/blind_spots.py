@@ -98,9 +98,11 @@ def looks_uniform(draws: np.ndarray) -> np.ndarray:
 
     A normal's end quarters hold far less.
     """
-    pooled = draws.reshape(-1, draws.shape[-1])
-    few = pooled[:: max(1, len(pooled) // 500)]
+    pooled = np.arange(0, draws[..., 0].size, max(1, draws[..., 0].size // 500))
+    few = draws[np.divmod(pooled, draws.shape[1])]
     with np.errstate(all="ignore"):  # a constant or non-finite element is simply not uniform
-        position = (few - few.min(axis=0)) / np.ptp(few, axis=0)
-    below = [(position < edge).mean(axis=0) for edge in (0.25, 0.5, 0.75)]
+        low, width = few.min(axis=0), np.ptp(few, axis=0)
+        below = [
+            (few < low + edge * width).sum(axis=0, dtype=np.int16) / len(few) for edge in (0.25, 0.5, 0.75)
+        ]
     return (abs(np.diff(below, axis=0, prepend=0, append=1) - 0.25) <= 0.1).all(axis=0)

@@ -17,7 +17,7 @@ from jaxdiag._core.text import Names, listing
 from jaxdiag.convergence import Estimators, Stratified, Summary, stratified, stratified_estimators, summary
 from jaxdiag.convergence.nested import Members, Superchains, as_members
 from jaxdiag.convergence.one_ranking import are_many_and_short
-from jaxdiag.parallel import joined, over_variables
+from jaxdiag.parallel import block_width, joined, over_variables
 from jaxdiag.report.convergence_result import ConvergenceReport, Divergences
 from jaxdiag.report.convergence_table import verdict_table, with_estimators
 from jaxdiag.report.convergence_verdicts import nested_by_chance
@@ -75,7 +75,8 @@ class _Kernels:
 
 
 def _of_slab(kernels: _Kernels, guide: Any, mesh: Mesh | None, draws: np.ndarray) -> tuple[Any, np.ndarray]:
-    ranked, tested, paper = over_variables(kernels, draws, guide, mesh=mesh)
+    block = max(1, block_width(draws[..., 0].size) // 4)  # these kernels cost more, and so does padding
+    ranked, tested, paper = over_variables(kernels, draws, guide, mesh=mesh, block=block)
     if tested is not None:  # most of what a report keeps, and only ever drawn
         tested = replace(tested, batch_shares=tested.batch_shares.astype(np.float32))
     return (ranked, tested, paper), _copies(draws)

@@ -12,6 +12,7 @@ from jaxdiag._core.progress import Progress
 from jaxdiag._core.text import printable, suggestion
 from jaxdiag.chronology import what_if
 from jaxdiag.chronology.outcome import Duration, Outcome
+from jaxdiag.chronology.placing import distinct_names
 from jaxdiag.chronology.refinement import Solved
 from jaxdiag.chronology.summaries import Interval, describe
 from jaxdiag.report.render import tall_columns
@@ -49,7 +50,7 @@ def influence_table(
         raise InputError(
             f"No date or ΔR in a sequence is named {unknown[0]!r}. {suggestion(unknown[0], known)}"
         )
-    distinct = what_if.distinct_names(solved)
+    distinct = distinct_names(solved)
     rows = [row for each in solved for row in what_if.influences(each, outcome, names, distinct, progress)]
     return (
         pd.DataFrame(rows, columns=what_if.Influence._fields)
@@ -59,7 +60,7 @@ def influence_table(
 
 
 def left_out_table(solved: Sequence[Solved], outcome: Outcome, progress: Progress) -> pd.DataFrame:
-    distinct = what_if.distinct_names(solved)
+    distinct = distinct_names(solved)
     rows = [row for each in solved for row in what_if.left_out(each, outcome, distinct, progress)]
     return pd.DataFrame(rows, columns=what_if.LeftOut._fields).set_index("name")
 

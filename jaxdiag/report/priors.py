@@ -12,6 +12,7 @@ from jaxdiag.report.fit import positions_of
 from jaxdiag.report.slabs import check_real_draws, event_dims, event_shape, some_elements
 
 _ELEMENTS_TESTED = 16
+_LEAST_RETURNS = 5
 _COARSEST_ROUNDING = 0.01
 _TURNING_SHARE = 0.1  # real top-level terms turn at under 1% of steps, and hierarchical ones at over 50%
 
@@ -103,9 +104,11 @@ def _repeats_with_x(x: np.ndarray, density: np.ndarray) -> bool:
     That settles it for counts and for tight float32 priors, whose rounding can look like a parent.
     """
     arrivals = np.flatnonzero(x[1:] != x[:-1]) + 1
+    if len(arrivals) - len(np.unique_counts(x[arrivals]).values) < _LEAST_RETURNS:
+        return False
     order = arrivals[np.argsort(x[arrivals])]
     returns = x[order][1:] == x[order][:-1]
-    return bool(returns.sum() >= 5 and (density[order][1:] == density[order][:-1])[returns].all())
+    return bool((density[order][1:] == density[order][:-1])[returns].all())
 
 
 def _is_standard_normal(x: np.ndarray, density: np.ndarray) -> bool:

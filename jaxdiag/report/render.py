@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from rich.console import Console, Group, RenderableType
 from rich.terminal_theme import TerminalTheme
@@ -129,8 +130,11 @@ def fit_size(chains: int, draws: int) -> str:
 
 def folded(rows: pd.DataFrame) -> pd.DataFrame:
     """A short table whole, and of a long one the first rows with each verdict."""
-    limits = rows["verdict"].map(lambda v: _OTHER_ROWS if v in _UNFLAGGED else _FLAGGED_ROWS)
-    return rows if len(rows) <= _SHORT_TABLE else rows[rows.groupby("verdict").cumcount() < limits]
+    if len(rows) <= _SHORT_TABLE:
+        return rows
+    places = rows.groupby("verdict", sort=False).indices.items()
+    firsts = [own[: _OTHER_ROWS if verdict in _UNFLAGGED else _FLAGGED_ROWS] for verdict, own in places]
+    return rows.iloc[np.sort(np.concatenate(firsts))]
 
 
 def not_shown(rows: pd.DataFrame, shown: pd.DataFrame, in_shell: bool) -> Iterator[Text]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -61,17 +61,19 @@ def _heading(report: SensitivityReport) -> Iterator[Text]:
 
 def _table(report: SensitivityReport, rows: pd.DataFrame) -> Text:
     other = report.alternative.table if report.alternative else None
-    sources, lines = [_source(row) for row in rows.itertuples()], []
-    for row, source in zip(rows.itertuples(), sources, strict=True):
+    listed, lines = list(rows.itertuples()), []
+    sources = list(map(_source, listed))
+    has_sources = any(sources)
+    for row, source in zip(listed, sources, strict=True):
         cells = [Text(printable(row.Index)), _estimate(row.prior, row.prior_noise)]
         cells += [_estimate(row.likelihood, row.likelihood_noise), styled_verdict(row.verdict)]
-        cells += [Text(source)] * any(sources)
+        cells += [Text(source)] * has_sources
         if other is not None:
             value, verdict = other["prior"].iat[row.position], other["verdict"].iat[row.position]
             change = styled_verdict(verdict) if verdict != row.verdict else ""
             cells.append(Text.assemble("-" if math.isnan(value) else f"{value:.3f} ", change))
         lines.append(cells)
-    titles = ["variable", "prior", "likelihood", "verdict"] + ["mainly from"] * any(sources)
+    titles = ["variable", "prior", "likelihood", "verdict"] + ["mainly from"] * has_sources
     return columns(titles + ["prior without*"] * (other is not None), lines)
 
 
@@ -93,10 +95,14 @@ def _estimate(value: float, noise: float) -> Text:
 
 
 def _advice(rows: pd.DataFrame) -> Iterator[Text]:
-    for verdict, group in rows.groupby("verdict", sort=False):
-        reasons = [_reason(reason, members) for reason, members in group.groupby("reason", sort=False)]
+    reasons = defaultdict(list)
+    for (verdict, reason), members in rows[["verdict", "reason", "draws_needed"]].groupby(
+        ["verdict", "reason"], sort=False
+    ):
+        reasons[verdict].append(_reason(reason, members))
+    for verdict, count in Counter(rows["verdict"].tolist()).items():
         yield Text.assemble(
-            styled_verdict(verdict), f" ({len(group):,}): ", " ".join([ADVICE[verdict], *reasons])
+            styled_verdict(verdict), f" ({count:,}): ", " ".join([ADVICE[verdict], *reasons[verdict]])
         )
 
 

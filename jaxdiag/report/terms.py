@@ -72,7 +72,10 @@ class Sums:
 def _slab_sum(digits: int | None, pieces: list[Piece]) -> tuple[np.ndarray, float]:
     """The rounding follows from how the elements were stored."""
     with np.errstate(all="ignore"):
-        total = np.sum([piece.values.sum(axis=-1, dtype=np.float64) for piece in pieces], axis=0)
+        total = np.sum(
+            [np.einsum("cde->cd", piece.values, dtype=np.float64, casting="unsafe") for piece in pieces],
+            axis=0,
+        )
         size = np.concatenate([abs(typical_value(piece.values)) for piece in pieces])
     steps = size * relative_step(pieces[0].values.dtype)
     if digits:

@@ -26,7 +26,7 @@ def element_names(variable: xr.DataArray) -> list[str]:
     """``theta[0]``, or ``theta[Choate]`` where the dimension has distinct labels, in C order."""
     labels = []
     for dim in event_dims(variable):
-        text = list(map(str, variable.get_index(dim).to_flat_index().astype(str)))
+        text = list(map(str, variable.get_index(dim).to_flat_index().astype(str).tolist()))
         labels.append(text if len(set(text)) == len(text) else list(map(str, range(len(text)))))
     return _named(str(variable.name), labels)
 

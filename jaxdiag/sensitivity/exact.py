@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.blocks import map_pooled
 from jaxdiag._core.inputs import (
     as_draws,
     as_log_values,
@@ -17,13 +17,12 @@ from jaxdiag._core.inputs import (
     fill_ignored,
     working_dtype,
 )
-from jaxdiag._core.ordering import fast_order, take
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
-from jaxdiag._core.sums import dot, running_sum, safe_sqrt
+from jaxdiag._core.sums import safe_sqrt
 from jaxdiag.sensitivity.divergence import Divergence, curvature, jensen_shannon
-from jaxdiag.sensitivity.energy import energy, walks
-from jaxdiag.sensitivity.noise import MIN_DRAWS, chance_variance
-from jaxdiag.sensitivity.sides import both_sides, equal_masses
+from jaxdiag.sensitivity.jackknife import base_weights
+from jaxdiag.sensitivity.noise import chance_variance
+from jaxdiag.sensitivity.squared_slope import squared_slope
 from jaxdiag.sensitivity.terms import centre_term
 
 
@@ -81,10 +80,7 @@ def _power_scaling(
     chains, length = draws.shape[:2]
     weighted = log_weights is not None
     base = jnp.zeros(chains * length, dtype) if log_weights is None else log_weights.ravel().astype(dtype)
-    base, weight_status = clean_log_weights(base)
-    weights = jax.nn.softmax(base)
-    effective_draws = 1 / dot(weights, weights) + 0.5 if weighted else weights.size  # 0.5 absorbs rounding
-    weight_status |= flag(effective_draws < MIN_DRAWS, Status.FEW_DRAWS)
+    base, (weights, weight_status) = clean_log_weights(base)[0], base_weights(log_weights, base.size, dtype)
     # |shift|, as in the Kolmogorov–Smirnov and Wasserstein distances, has no curvature and would read as 0.
     bend = curvature(divergence, jnp.array(0.5, dtype))
     weight_status |= flag(~(jnp.isfinite(bend) & (bend > 0)), Status.NO_DERIVATIVE)
@@ -94,13 +90,13 @@ def _power_scaling(
 
     def one_variable(x: Array) -> Sensitivity:
         x, status = clean_variable(x, dtype, base > -jnp.inf if weighted else None)
-        squared, inflation = _squared_slope(x, weights if weighted else None, slopes, divergence)
+        squared, inflation = squared_slope(x, weights if weighted else None, slopes, divergence)
         noise = safe_sqrt(inflation * chance_variance(x, weights, slopes, chains))
         status = status | term_status | weight_status
         value = nan_where(status, UNDEFINED, safe_sqrt(squared))
         return Sensitivity(value, nan_where(status, UNDEFINED | Status.FEW_DRAWS, noise), status)
 
-    result = map_variables(one_variable, as_rows(draws), width=2 if walks(len(terms)) else len(terms))
+    result = map_pooled(one_variable, draws, width=2)
     return jax.tree.map(lambda field: field.reshape(draws.shape[2:] + log_density.shape[2:]), result)
 
 
@@ -111,35 +107,3 @@ def _weight_slope(base: Float[Array, " n"], term: Float[Array, " n"]) -> Float[A
         return jax.nn.softmax(base + (jnp.exp2(t) - 1) * term)
 
     return jax.jvp(weights, (jnp.zeros((), term.dtype),), (jnp.ones((), term.dtype),))[1]
-
-
-def _squared_slope(
-    x: Float[Array, " n"], weights: Array | None, slopes: Float[Array, "term n"], divergence: Divergence
-) -> tuple[Float[Array, " term"], Float[Array, ""]]:
-    """½ ∂²d²/∂t² for each term, and its ratio to the chance variance when x and the term are unrelated.
-
-    By the chain rule only the divergence's curvature and the weights' slope survive at t = 0.
-    """
-    order = fast_order(x)
-    squared, inflation = [], []
-    for gaps, reverse in both_sides(take(x, order)):
-        if weights is None:
-            p, rest = equal_masses(x, reverse)
-            spread = p * rest
-        else:
-            p, spread = _weighted_masses(take(weights, order), reverse)
-        bend, area = curvature(divergence, p), 4 * dot(gaps, p)
-        area = jnp.maximum(area, float(jnp.finfo(x.dtype).tiny) ** 0.4)
-        squared.append(energy(slopes, order, gaps * bend, reverse) / area)
-        inflation.append(dot(gaps, bend * spread) / area)
-    return jnp.maximum(*squared), jnp.maximum(*inflation)
-
-
-def _weighted_masses(weights: Float[Array, " n"], reverse: bool) -> tuple[Array, Array]:
-    """The cumulative weight p, and the relative variance of the running sum of an unrelated term's slopes.
-
-    That sum is a bridge, whose variance is p(1 − p) under equal weights. Each draw adds its weight squared.
-    """
-    p = running_sum(weights, reverse=reverse)
-    behind = running_sum(weights**2 / dot(weights, weights), reverse=reverse)
-    return p, (1 - p) ** 2 * behind + p**2 * jnp.maximum(1 - behind, 0.0)

@@ -129,7 +129,7 @@ def _distances(
         squared = []
         for gaps, reverse in both_sides(take(x, order)):
             shift = running_sum(take(shifts, order), reverse=reverse)
-            p = jnp.broadcast_to(equal_masses(x, reverse)[0], shift.shape)
+            p = jnp.broadcast_to(equal_masses(x, reverse), shift.shape)
             squared.append(dot(divergence(p, shift), gaps) / dot(2 * p + shift, gaps))
         status = status | weight_status
         return Distance(nan_where(status, UNDEFINED, safe_sqrt(jnp.maximum(*squared))), status)

@@ -13,8 +13,7 @@ def both_sides(ordered: Float[Array, " n"]) -> list[tuple[Float[Array, " n"], bo
     return [(jnp.pad(gaps, (0, 1)), False), (jnp.pad(gaps, (1, 0)), True)]
 
 
-def equal_masses(x: Float[Array, " n"], reverse: bool) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
-    """The share of equally weighted draws up to each sorted position, and the share beyond it."""
+def equal_masses(x: Float[Array, " n"], reverse: bool) -> Float[Array, " n"]:
+    """The share of equally weighted draws up to each sorted position."""
     counts = jnp.arange(1, x.size + 1, dtype=x.dtype)
-    counts = counts[::-1] if reverse else counts
-    return counts / x.size, (x.size - counts) / x.size
+    return (counts[::-1] if reverse else counts) / x.size

@@ -75,6 +75,17 @@ def test_an_undated_event_between_after_and_before():
     assert mean_of(report, "x") == pytest.approx(mean, abs=0.1)
 
 
+def test_ranges_hold_their_probability_with_no_spike_and_name_the_priors_limit():
+    dates = [CalendarDate("", year, 30) for year in (1000, 1050, 1100)]
+    assert len(judged(*phased(*dates)).durations.set_index("kind").loc["Span", "years_68"]) == 1
+    report = judged(*phased(*dates, After("", [CalendarDate("", 1300, 10)])))
+    for ranges in report.events["ranges_95"]:
+        assert sum(each.probability for each in ranges) == pytest.approx(0.9545, abs=0.002)
+    assert any(
+        "runs into the prior's limit for start (AD 426), end (AD 1673)" in note for note in report.notes
+    )
+
+
 def marine_model(shift=0.0, delta_r=-100.0, questioned=False):
     bay, cove = DeltaR(delta_r, 60, "bay"), DeltaR(0, 40, "cove")
     early = [
@@ -269,7 +280,10 @@ OLD, YOUNG = RadiocarbonDate("old", 5000, 30), RadiocarbonDate("young", 3000, 30
         ),
         ([*phased(YOUNG), Boundary("T"), OLD, Boundary("E")], "'young' .* must come before, or with, 'old'"),
         ([After("", [YOUNG]), *phased(OLD)], "'young' .* must come before, or with, 'old'"),
-        (phased(Group("Combine", "c", [OLD, YOUNG])), "'young' .* must come before, or with, 'old'"),
+        (phased(Group("Combine", "c", [OLD, YOUNG])), "Combine 'c' has no possible date: 'young' .* 'old'"),
+        ([Before("", [YOUNG]), OLD], "the Before that holds 'young' bounds nothing"),
+        ([*phased(OLD), After("", [YOUNG])], "the After that holds 'young' bounds nothing"),
+        ([After("", [YOUNG]), Before("", [OLD])], "an After directly before a Before"),
         ([OLD, YOUNG, Event("x")], "Date 'x' could lie at any time after"),
         ([Boundary("S"), OLD], "Boundary 'S' could lie at any time before"),
         ([OLD, *phased(Event("x")), YOUNG], "no date between its boundaries"),
