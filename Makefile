@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-KERNEL_TESTS ?= $(addprefix tests/,core sensitivity convergence agreement chronology misfit parallel/test_blocks.py)
+KERNEL_TESTS ?= $(addprefix tests/,core sensitivity convergence agreement chronology misfit parallel/test_blocks.py test_export.py)
 
 .PHONY: demo test lint bench device
 

@@ -27,7 +27,8 @@ def print_command(title: str, *words: object, cache: Path) -> tuple[float, float
     """The seconds and the peak MiB of one jaxdiag command in a new process."""
     # A child starts with its parent's peak, so a small process stands between.
     watch = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
     )
     command = [sys.executable, "-c", watch, sys.executable, "-m", "jaxdiag", *map(str, words)]

@@ -22,6 +22,7 @@ PAGES = [
     "calibration",
     "commands",
     "samplers",
+    "scale",
     "sequences",
     "slopes-method",
     "workflow",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxdiag import InputError, Status, agreement, chronology
+from jaxdiag import InputError, Status, chronology
 from jaxdiag.chronology import combine, r_combine, wiggle_match
 from tests.chronology import oracles
 
@@ -85,21 +85,3 @@ def test_r_combine_pools_in_f14c(dtype):
     assert (found.p_value < 0.05).tolist() == [False, True]
     # Moving every age moves their mean by as much.
     assert_allclose(jax.grad(lambda ages: r_combine(ages, 30).mean)(AGES.astype(dtype)).sum(), 1, rtol=1e-5)
-
-
-@pytest.mark.parametrize(
-    "kernel",
-    [
-        lambda x: agreement.index(x, x),
-        agreement.combine,
-        lambda x: agreement.from_draws(x, lambda y: -(y**2), grid=jnp.arange(9.0)),
-        lambda x: chronology.calibrate(x[0], 30, window=2000).ranges(),
-        lambda x: wiggle_match(x[:, 0], 20, GAPS),
-        lambda x: r_combine(x, 30),
-    ],
-)
-def test_kernels_lower_for_cuda(kernel):
-    flat = jax.jit(lambda x: jax.tree.leaves(kernel(x)))
-    module = jax.export.export(flat, platforms=["cuda"])(jax.ShapeDtypeStruct((4, 200), jnp.float32))
-    assert module.platforms == ("cuda",)
-    assert "dot_general" not in module.mlir_module()  # which a GPU would round to half precision

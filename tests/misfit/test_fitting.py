@@ -170,23 +170,3 @@ def test_blackjax_samples_three_parameters_from_the_log_density(x64):
     mean, sd = (values * (0.5 * values) ** -2 + 5 * 2.5**-2) / precision, precision**-0.5
     expected = stats.truncnorm.mean(-mean / sd, (10 - mean) / sd, mean, sd)
     assert (abs(draws.mean(0) - expected) < 4 * jd.convergence.mcse_mean(draws[None]).value).all()
-
-
-def test_kernels_lower_for_cuda():
-    def everything(problem):
-        best = misfit.fit(problem, jnp.ones((3, 2))).best.parameters
-        results = (
-            misfit.refit(KEY, problem, best),
-            misfit.influence(problem, best),
-            misfit.posterior(problem, best),
-        )
-        return jax.tree.leaves(results)
-
-    leaves, structure = jax.tree.flatten(line())
-    module = jax.export.export(jax.jit(lambda x: everything(structure.unflatten(x))), platforms=["cuda"])(
-        leaves
-    )
-    assert all(
-        "HIGHEST" in row for row in module.mlir_module().splitlines() if "stablehlo.dot_general" in row
-    )
-    assert module.platforms == ("cuda",)

@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 from jaxdiag import InputError, Status
-from jaxdiag.sensitivity import finite_step, power_scaling
+from jaxdiag.sensitivity import power_scaling
 from tests import oracles
 from tests.fits import SHAPE
 
@@ -183,15 +183,6 @@ def test_another_divergence_is_one_function(rng, x64):
     # Its curvature is 1/(2p), where Jensen and Shannon's is 1/(2p ln 2).
     value = power_scaling(x, -(x**2), divergence=hellinger).value
     np.testing.assert_allclose(value, oracles.closed_form(x, -(x**2)) * np.sqrt(np.log(2)), rtol=1e-9)
-
-
-@pytest.mark.parametrize("kernel", [power_scaling, lambda x, term: finite_step(x, term, alpha=2.0)])
-def test_kernels_lower_for_cuda(kernel):
-    shapes = [jax.ShapeDtypeStruct(s, jnp.float32) for s in ((*SHAPE, 200), (*SHAPE, 2))]
-    module = jax.export.export(jax.jit(lambda *a: jax.tree.leaves(kernel(*a))), platforms=["cuda"])(*shapes)
-    products = [line for line in module.mlir_module().splitlines() if "stablehlo.dot_general" in line]
-    assert products
-    assert all("HIGHEST" in line for line in products)
 
 
 def test_no_global_setting_changes(rng):

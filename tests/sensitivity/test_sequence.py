@@ -16,7 +16,6 @@ from jaxdiag.sensitivity import (
     power_sequence,
     reweighted,
     summary_slopes,
-    whiten,
 )
 from tests.fits import POSTERIORS, reference_fit
 from tests.oracles import conjugate
@@ -138,20 +137,6 @@ def test_an_improper_target_stays_unreliable(rng):
 def test_misuse_is_named(rng, call, message):
     with pytest.raises(jd.InputError, match=message):
         call(rng.normal(size=(2, 100)))
-
-
-@pytest.mark.parametrize(
-    "kernel",
-    [
-        lambda x, term: summary_slopes(x, term).quantiles.value,
-        lambda x, term: power_sequence(x, term, alphas=[0.5, 2]).posterior.mean,
-        lambda x, _: moment_match(x, conflict, alpha=2).draws,
-        lambda x, _: whiten(x).draws,
-    ],
-)
-def test_kernels_lower_for_cuda(kernel):
-    shapes = (jax.ShapeDtypeStruct(shape, jnp.float32) for shape in [(4, 100, 3), (4, 100)])
-    assert jax.export.export(jax.jit(kernel), platforms=["cuda"])(*shapes).platforms == ("cuda",)
 
 
 @pytest.mark.parametrize("name", POSTERIORS)
