@@ -45,13 +45,13 @@ def over_variables(
         >>> over_variables(rhat, x).value.shape
         (3, 500)
     """
-    draws, mesh = check_draws(draws), _automatic(mesh)
+    draws, mesh = check_draws(draws), _checked(mesh)
     if isinstance(draws, np.ndarray) and not is_traced(shared):
         if block is not None and block < 1:
             raise InputError(f"block must be at least 1, but it is {block}.")
         width = (block or block_width(math.prod(draws.shape[:2]))) * (1 if mesh is None else mesh.size)
         return _in_blocks(kernel, draws, shared, mesh, width)
-    return _variables_at_once(kernel, mesh, check_survives_downcast(draws), shared)
+    return _call(_variables_at_once, kernel, mesh, check_survives_downcast(draws), shared)
 
 
 def over_fits(kernel: Kernel, *arrays: Any, mesh: Mesh | None = None) -> Any:
@@ -71,15 +71,15 @@ def over_fits(kernel: Kernel, *arrays: Any, mesh: Mesh | None = None) -> Any:
         >>> over_fits(power_scaling, x, -(x**2) / 2).value.shape
         (50,)
     """
-    leaves, mesh = jax.tree.leaves(arrays), _automatic(mesh)
+    leaves, mesh = jax.tree.leaves(arrays), _checked(mesh)
     counts = {np.shape(leaf)[:1] for leaf in leaves}
     if len(counts) != 1 or counts & {(), (0,)}:
         shapes = ", ".join(str(np.shape(leaf)) for leaf in leaves) or "missing"
         raise InputError(f"Every array must start with the same number of fits, but the shapes are {shapes}.")
     if is_traced(arrays) or all(isinstance(leaf, jax.Array) for leaf in leaves):
-        return _fits_at_once(kernel, mesh, arrays)
+        return _call(_fits_at_once, kernel, mesh, arrays)
     with jax.enable_x64(True):
-        return jax.device_get(_fits_at_once(kernel, mesh, arrays))
+        return jax.device_get(_call(_fits_at_once, kernel, mesh, arrays))
 
 
 def block_width(draws: int) -> int:
@@ -93,11 +93,35 @@ def joined(parts: list[Any]) -> Any:
     return parts[0] if len(parts) == 1 else jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
 
-def _automatic(mesh: Mesh | None) -> Mesh | None:
-    """The same devices, with the layout of padding and reshaping left to the compiler."""
+def _checked(mesh: Mesh | None) -> Mesh | None:
     if not isinstance(mesh, Mesh | None):
         raise InputError(f"mesh must be a jax.sharding.Mesh, not a {type(mesh).__name__}.")
-    return None if mesh is None else Mesh(mesh.devices, mesh.axis_names)
+    return mesh
+
+
+def _call(compiled: Kernel, kernel: Kernel, mesh: Mesh | None, *arrays: Any) -> Any:
+    """On the mesh, wherever the arrays were. The compiler chooses the layout of padding and reshaping."""
+    if mesh is None:
+        return compiled(kernel, None, *arrays)
+    automatic = Mesh(mesh.devices, mesh.axis_names)
+    in_use = [jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(arrays) if is_traced(leaf)]
+    is_explicit = any(each.explicit_axes for each in [jax.sharding.get_abstract_mesh(), *in_use])
+    arrays = jax.tree.map(partial(_moved, mesh if is_explicit else automatic), arrays)
+    if not is_explicit:
+        return compiled(kernel, automatic, *arrays)
+    with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+        whole = NamedSharding(mesh, PartitionSpec())
+        return jax.sharding.auto_axes(partial(compiled, kernel, automatic), out_sharding=whole)(*arrays)
+
+
+def _moved(mesh: Mesh, leaf: Any) -> Any:
+    if not isinstance(leaf, jax.Array) or is_traced(leaf):
+        return leaf
+    now = leaf.sharding
+    if isinstance(now, NamedSharding) and now.mesh.shape == mesh.shape:
+        return jax.device_put(leaf, NamedSharding(mesh, now.spec))
+    # An array that was never placed is left to jit, which can put it on other processes' devices too.
+    return jax.device_put(leaf, NamedSharding(mesh, PartitionSpec())) if leaf.committed else leaf
 
 
 def _in_blocks(
@@ -114,7 +138,7 @@ def _in_blocks(
                 return jax.device_get(_by_variable(kernel, block, *shared))
             sharding = NamedSharding(mesh, PartitionSpec(None, None, mesh.axis_names))
             spread = jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
-            return jax.device_get(_variables_at_once(kernel, mesh, spread, shared))
+            return jax.device_get(_call(_variables_at_once, kernel, mesh, spread, shared))
 
     starts = range(0, max(1, flat.shape[-1]), width)
     if mesh is None and jax.default_backend() == "cpu":
@@ -142,7 +166,8 @@ def _spread(function: Kernel, mesh: Mesh | None, axis: int, divided: Any, shared
         return function(divided, shared)
 
     def padded(leaf: Any) -> Any:
-        return jnp.pad(leaf, [(0, -n % mesh.size if i == axis else 0) for i, n in enumerate(leaf.shape)])
+        spare = [(0, -n % mesh.size if i == axis else 0) for i, n in enumerate(leaf.shape)]
+        return jnp.pad(leaf, spare, "edge")  # a kernel may have no gradient at zeros
 
     def gathered(part: Any, rest: Any) -> Any:
         return jax.lax.all_gather(function(part, rest), mesh.axis_names, tiled=True)

@@ -23,8 +23,8 @@ def map_variables(function: Callable[[Any], Any], rows: Any, width: int) -> Any:
     if blocks <= 1:
         return jax.vmap(function)(rows)
 
-    def pad(leaf: Array) -> Array:  # a ragged last block would compile twice
-        padded = jnp.pad(leaf, [(0, blocks * size - count)] + [(0, 0)] * (leaf.ndim - 1))
+    def pad(leaf: Array) -> Array:  # a ragged last block would compile twice, and zeros may have no gradient
+        padded = jnp.pad(leaf, [(0, blocks * size - count)] + [(0, 0)] * (leaf.ndim - 1), "edge")
         return padded.reshape(blocks, size, *leaf.shape[1:])
 
     results = jax.lax.map(jax.vmap(function), jax.tree.map(pad, rows))

@@ -3,36 +3,49 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 from jaxdiag._core.errors import InputError
 from jaxdiag.io.text_files import PathLike
 
 _SUFFIXES = (".nc", ".csv")
-_CHAIN_NUMBER = re.compile(r"\d+(?=(-[0-9a-f]{6})?$)")  # CmdStanR puts a random tag after it
+_CHAIN_NUMBER = re.compile(r"(?<!\d)\d{1,4}(?=(-[0-9a-f]{6})?$)")  # CmdStanR puts a random tag after it
 _DATA_FILE = re.compile(r"^#\s*data\s*\n#\s*file\s*=(.*)", re.MULTILINE)
-_HEADER_LINES = 100
+_PROFILE = "name,thread_id,"
+_HEADER_SIZE = 2**14
 
 
 def fits_in(paths: Iterable[PathLike]) -> dict[str, list[Path]]:
     """The files of each fit, by the path of its first."""
-    fits = defaultdict(list)
-    for file in dict.fromkeys(file for path in paths for file in _files(Path(path))):
-        fits[_run_of(file) if file.suffix.lower() == ".csv" else file].append(file)
-    return {str(files[0]): files for files in fits.values()}
+    alike = defaultdict(list)
+    for file in {file.resolve(): file for path in paths for file in _files(Path(path))}.values():
+        is_chain = file.suffix.lower() == ".csv"
+        alike[(file.parent, _CHAIN_NUMBER.sub("*", file.stem, count=1)) if is_chain else file].append(file)
+    return {str(run[0]): run for files in alike.values() for run in _by_data(files)}
+
+
+def _by_data(files: list[Path]) -> Iterable[list[Path]]:
+    """Files that were given other data are other runs. One that does not say may be a chain of any."""
+    runs = defaultdict(list)
+    for file in files:
+        data = _DATA_FILE.search(_header(file))
+        runs[data and data[1].strip()].append(file)
+    return [files] if None in runs else runs.values()
 
 
 def _files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
+    linked = [each for each in path.rglob("*") if each.is_symlink() and each.is_dir()]
     found = [
         file
-        for file in path.rglob("*")
+        for folder in (*linked, path)
+        for file in folder.rglob("*")
         if file.suffix.lower() in _SUFFIXES
         and not file.is_dir()
         and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        and not _header(file).startswith(_PROFILE)
     ]
     if not found:
         raise InputError(f"There is no .nc or .csv file in {path}, or in the folders under it.")
@@ -44,11 +57,11 @@ def _as_numbered(file: Path) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in file.parts]
 
 
-def _run_of(file: Path) -> object:
-    """Chains of one run differ in name only by their number, and were given the same data."""
+def _header(file: Path) -> str:
+    if file.suffix.lower() != ".csv":
+        return ""
     try:
-        with file.open(encoding="utf-8-sig", errors="replace") as lines:
-            data = _DATA_FILE.search("".join(islice(lines, _HEADER_LINES)))
+        with file.open(encoding="utf-8-sig", errors="replace") as text:
+            return text.read(_HEADER_SIZE)
     except OSError:
-        data = None  # its own row will say why
-    return file.parent, _CHAIN_NUMBER.sub("*", file.stem, count=1), data and data[1].strip()
+        return ""  # its row will say why

@@ -32,7 +32,7 @@ from jaxdiag.report.render import (
 from jaxdiag.report.rows import CONSTANT, not_ok
 from jaxdiag.report.sensitivity_analysis import check_threshold, sensitivity
 
-ERROR, NOT_CHECKED = "error", "not-checked"
+ERROR, NOT_CHECKED, LONE_CHAIN = "error", "not-checked", "inconclusive"
 _COUNTS = ["chains", "draws", "variables", "divergences"]
 _NUMBERS = ["rhat", "ess_bulk", "ess_tail", "prior"]
 _COLUMNS = ["verdict", "convergence", "sensitivity", *_NUMBERS, *_COUNTS, "flagged", "error"]
@@ -44,7 +44,12 @@ class BatchReport(Readable):
 
     table: pd.DataFrame
     """One row for each fit, with its worst verdicts and values."""
-    notes = ()
+    selected: bool
+    """Whether only some variables were asked for."""
+
+    @property
+    def notes(self) -> list[str]:
+        return list(_notes(self))
 
     @property
     def ok(self) -> bool:
@@ -53,7 +58,7 @@ class BatchReport(Readable):
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain values that strict JSON can hold, with None for what is undefined."""
-        return {"rows": json_rows(self.table), "ok": self.ok}
+        return {"rows": json_rows(self.table), "ok": self.ok, "notes": self.notes}
 
     def to_csv(self) -> str:
         return spreadsheet.to_csv(self.table)
@@ -95,9 +100,11 @@ def batch(
         except Exception as error:  # whatever is wrong with one fit, the others are still wanted
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             row |= {"verdict": ERROR, "error": cause.partition("\n")[0]}
-        rows.append(row)
+        rows.append(row | _doubts(data, row))
     table = pd.DataFrame(rows, pd.Index(list(map(str, fits)), name="name"), _COLUMNS)
-    return BatchReport(table.astype(dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(_NUMBERS, float)))
+    return BatchReport(
+        table.astype(dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(_NUMBERS, float)), var_names is not None
+    )
 
 
 def _findings(fit: Fit, scaling: dict[str, Any], **shared: Any) -> Iterator[tuple[str, Any]]:
@@ -117,6 +124,14 @@ def _findings(fit: Fit, scaling: dict[str, Any], **shared: Any) -> Iterator[tupl
         yield from {"prior": rows["prior"].max(), "flagged": listing(flagged or not_ok(rows), 3)}.items()
     # Poor convergence undermines a sensitivity, so it comes first.
     yield from {"sensitivity": second, "verdict": second if first == "ok" else first}.items()
+
+
+def _doubts(data: Any, row: dict[str, Any]) -> dict[str, Any]:
+    """A lone CSV file may be one chain of a run that did not mix, whose files were named apart."""
+    is_lone = isinstance(data, list) and len(data) == 1 and str(data[0]).lower().endswith(".csv")
+    if not (is_lone and row.get("convergence") == "ok"):
+        return {}
+    return {"convergence": LONE_CHAIN, "verdict": ERROR if row["verdict"] == ERROR else LONE_CHAIN}
 
 
 def _worst(table: pd.DataFrame, most_pressing_first: Mapping[str, str]) -> str:
@@ -147,7 +162,7 @@ def render(report: BatchReport, *, fold: bool = True, in_shell: bool = False) ->
                 Text(printable(f"{name}: {cause}".replace(f"{name}: {name}", name)))
                 for name, cause in shown["error"].dropna().items()
             ],
-            list(_remarks(rows, in_shell)),
+            [Text(_how_to_read(in_shell)), *map(Text, report.notes)],
         ]
     )
 
@@ -172,10 +187,22 @@ def _cells(row: Any) -> list[Text]:
     ]
 
 
-def _remarks(rows: pd.DataFrame, in_shell: bool) -> Iterator[Text]:
-    command = "jaxdiag check FILE" if in_shell else "jd.check(fit)"
-    yield Text(f"Each cell is the worst over a fit's variables. {command} gives the rest, and what to do.")
-    if (rows["sensitivity"] == NOT_CHECKED).any():
-        yield Text.assemble(
-            styled_verdict(NOT_CHECKED), ": the fit has no log densities, so it does not pass."
-        )
+def _how_to_read(in_shell: bool) -> str:
+    command = "jaxdiag check, given all of a fit's files," if in_shell else "jd.check(fit)"
+    return f"Each cell is the worst over a fit's variables. {command} gives the rest, and what to do."
+
+
+def _notes(report: BatchReport) -> Iterator[str]:
+    rows = report.table
+    remarks = {
+        "No log densities, so no pass": rows["sensitivity"] == NOT_CHECKED,
+        "One chain, which can only be compared with itself": rows["chains"] == 1,
+        "A lone CSV file, so no pass; check it with the other chains of its run": rows["convergence"]
+        == LONE_CHAIN,
+        "Divergences, which change no verdict but can bias every estimate": rows["divergences"] > 0,
+    }
+    for remark, applies in remarks.items():
+        if names := list(rows.index[applies.fillna(False).to_numpy(bool)]):
+            yield f"{remark}: {listing(names, 3)}."
+    if report.selected:
+        yield "Only the selected variables were checked. Poor convergence of another would undermine them."

@@ -151,13 +151,15 @@ def _steps(variable: xr.DataArray, width: int) -> dict[str, int]:
     """How much of each dimension a piece takes: the last ones whole, part of one, and 1 of the rest."""
     stored = [max(sizes) for sizes in variable.chunks or ()] or variable.encoding.get("chunksizes") or ()
     chunks = dict(zip(variable.dims, stored, strict=False))
-    steps, room = {}, width
-    for dim in reversed(event_dims(variable)):
+    dims, most, inner = event_dims(variable), _MOST_SLABS_IN_A_CHUNK * width, 1
+    steps = dict.fromkeys(dims, 1)
+    for at, dim in reversed(list(enumerate(dims))):
+        # A stored chunk is unpacked whole for each piece that touches it, so a wider piece can be quicker.
         size, chunk = variable.sizes[dim], chunks.get(dim, 1)
-        # A stored chunk is unpacked whole for each piece that touches it.
-        aligned = room // chunk * chunk or min(chunk, _MOST_SLABS_IN_A_CHUNK * room)
-        steps[dim], room = (size, room // size) if size <= room else (max(1, aligned), 0)
-    return dict(reversed(steps.items()))
+        if inner * size > (most if any(chunks.get(outer, 1) > 1 for outer in dims[:at]) else width):
+            return steps | {dim: min(size, width // inner // chunk * chunk or min(chunk, most // inner))}
+        steps[dim], inner = size, inner * size
+    return steps
 
 
 def _packed(parts: Iterator[_Unread], width: int) -> Iterator[list[_Unread]]:

@@ -68,6 +68,17 @@ def test_text_and_csv(jaxdiag, folder):
     assert jaxdiag("batch", "fit_2.nc", "--strict").exit_code == 0
 
 
+def test_part_of_a_run_is_never_a_pass(jaxdiag, folder):
+    (folder / "stan/out_4.csv").write_text("")
+    (folder / "stan/profile.csv").write_text("name,thread_id,total_time\n")
+    (folder / "stan/out_1.csv").rename(folder / "stan/first.csv")
+    (folder / "study").mkdir()
+    (folder / "study/linked").symlink_to(folder / "stan")
+    report = json.loads(jaxdiag("batch", "study", "--json", "--var", "x").stdout)
+    assert [row["verdict"] for row in report["rows"]] == ["inconclusive", "conflict", "error"]
+    assert [note.split()[1] for note in report["notes"]] == ["chain,", "lone", "the"]
+
+
 def test_an_empty_folder_is_not_a_pass(jaxdiag, tmp_path):
     run = jaxdiag("batch", tmp_path)
     assert run.exit_code == 2

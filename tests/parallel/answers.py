@@ -55,6 +55,29 @@ def arrays(mesh):
     return jax.device_get(jax.tree.leaves((total(x[0], terms[0]), many(x, terms))))
 
 
+def placed_in_other_ways(mesh):
+    """Samplers leave draws sharded by chain, or on one device; and a caller may have set the mesh."""
+    x = jnp.array(np.random.default_rng(7).normal(size=(*SHAPE, 7)), "float32")
+    by_chain = jax.device_put(x, jax.NamedSharding(mesh, jax.P("a")))
+
+    def norms(draws, scale):  # whose gradient is not finite at draws of 0
+        return jnp.sqrt(((draws * scale) ** 2).sum(axis=(0, 1)))
+
+    def total(draws, scale):
+        return jd.parallel.over_variables(norms, draws, scale, mesh=mesh).sum()
+
+    expected = float(norms(x, 1.0).sum())
+    found = [
+        total(by_chain, 1.0),
+        total(jax.device_put(x, jax.devices()[0]), 1.0),
+        jax.grad(total, 1)(x, 1.0),
+    ]
+    found.append(jax.jit(total)(by_chain, 1.0))
+    with jax.set_mesh(mesh):
+        found += [total(np.asarray(x), 1.0), total(by_chain, 1.0), jax.jit(jax.grad(total, 1))(by_chain, 1.0)]
+    np.testing.assert_allclose(jax.device_get(found), expected, rtol=1e-5)
+
+
 if __name__ == "__main__":
     path, devices, *cluster = sys.argv[1:]
     jax.config.update("jax_platforms", "cpu")
@@ -65,4 +88,6 @@ if __name__ == "__main__":
             address, 2, int(number), cluster_detection_method="deactivate", coordinator_bind_address=address
         )
     mesh = jax.make_mesh((2, 2), ("a", "b"))
+    if not cluster:
+        placed_in_other_ways(mesh)
     Path(path).write_bytes(pickle.dumps((tables(awkward_fit(), mesh=mesh), arrays(mesh))))

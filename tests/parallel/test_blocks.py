@@ -12,6 +12,7 @@ import xarray as xr
 
 import jaxdiag as jd
 from jaxdiag.parallel import over_fits, over_variables
+from jaxdiag.report.slabs import each_slab
 from jaxdiag.sensitivity import power_scaling
 from tests import oracles
 from tests.parallel.answers import SHAPE, awkward_fit, tables
@@ -73,6 +74,18 @@ def test_a_file_in_slabs_is_the_fit_in_memory(tmp_path, small_slabs, encoding, n
         pd.testing.assert_frame_equal(ours, theirs, rtol=1e-10, atol=1e-13)
     assert any(stage == "Sensitivity" and 0 < share < 1 for stage, share in stages)
     saved(fit, tmp_path / "fit.nc")  # which a file left open would refuse
+
+
+@pytest.mark.parametrize(
+    ("event", "chunks", "widths"),
+    [((40,), (12,), [12, 12, 12, 4]), ((4, 10), (2, 1), [20, 20]), ((4, 10), (1, 4), [8, 2] * 4)],
+)
+def test_slabs_follow_stored_chunks(small_slabs, event, chunks, widths):
+    small_slabs(8)
+    variable = xr.DataArray(np.zeros(SHAPE + event), dims=("chain", "draw", "i", "j")[: 2 + len(event)])
+    variable.encoding["chunksizes"] = (1, 50, *chunks)
+    slabs = each_slab(lambda pieces: [piece.values.shape[-1] for piece in pieces], [variable])
+    assert [width for slab in slabs for width in slab] == widths
 
 
 def test_faults_are_found_across_slabs(tmp_path, small_slabs):
