@@ -65,6 +65,7 @@ def warm(path: Path, rounds: int) -> None:
         contenders: dict[str, Callable[[], object]] = {
             "ArviZ": lambda: arviz_peer.sensitivities(peer_fit),
             "kernel": lambda: jax.block_until_ready(kernel(*arrays)),
+            "report": lambda: jd.report.sensitivity(fit),
             "report, with its text": lambda: str(jd.report.sensitivity(fit)),
         }
         print_race(contenders, rounds)

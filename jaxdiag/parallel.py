@@ -4,7 +4,8 @@ import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
+from threading import current_thread
 from typing import Any
 
 import jax
@@ -141,11 +142,16 @@ def _in_blocks(
             return jax.device_get(_call(_variables_at_once, kernel, mesh, spread, shared))
 
     starts = range(0, max(1, flat.shape[-1]), width)
-    if mesh is None and jax.default_backend() == "cpu":
-        # XLA leaves cores idle within one small block.
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
-            return _unflat(joined(list(threads.map(run, starts))), draws.shape[2:])
-    return _unflat(joined(list(map(run, starts))), draws.shape[2:])
+    # XLA leaves cores idle within one small block. A thread of the pool must not wait on the pool.
+    threaded = (
+        mesh is None and jax.default_backend() == "cpu" and not current_thread().name.startswith(__name__)
+    )
+    return _unflat(joined(list((_threads().map if threaded else map)(run, starts))), draws.shape[2:])
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), __name__)
 
 
 @partial(jax.jit, static_argnums=(0, 1))

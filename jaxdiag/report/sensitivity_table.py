@@ -1,17 +1,13 @@
 """The kernel's results as a table with a verdict on each row."""
 
-import math
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from jaxdiag.report.blind_spots import BlindSpots
-from jaxdiag.report.sensitivity_verdicts import Estimate, draws_needed, judge, level
+from jaxdiag.report.sensitivity_verdicts import Estimate, Verdict, draws_needed, judge, levels
 from jaxdiag.sensitivity import Sensitivity
 
 _COLUMNS = ["prior", "prior_noise", "likelihood", "likelihood_noise", "verdict", "reason", "draws_needed"]
-_MISSING = Estimate(math.nan, math.nan)
 
 
 def verdict_table(
@@ -23,24 +19,26 @@ def verdict_table(
     threshold: float,
 ) -> pd.DataFrame:
     statuses = np.bitwise_or.reduce([r.status for r in (priors, likelihoods) if r is not None]).tolist()
-    estimates = zip(_estimates(priors, len(names)), _estimates(likelihoods, len(names)), strict=True)
-    rows = []
-    for i, (prior, likelihood) in enumerate(estimates):
-        verdict = judge(prior, likelihood, status=statuses[i], threshold=threshold, draws=draws)
-        if verdict.verdict == "ok":
-            moved = level(likelihood, threshold) == "high"
-            needed = None if moved or likelihood is None else draws_needed(likelihood, threshold, draws)
-            verdict = blind_spots.review(
-                names[i], data_move_it=moved, all_flat=prior.noise == 0, needed=needed
-            )
-        rows.append((*(prior or _MISSING), *(likelihood or _MISSING), *verdict))
-    table = pd.DataFrame(rows, pd.Index(names, name="name"), _COLUMNS)
-    return table.astype({"draws_needed": float})
-
-
-def _estimates(result: Sensitivity | None, count: int) -> list[Any]:
-    return (
-        [None] * count
-        if result is None
-        else list(map(Estimate, result.value.tolist(), result.noise.tolist()))
+    prior, likelihood = (
+        Estimate(*np.full((2, len(names)), np.nan)) if r is None else Estimate(r.value, r.noise)
+        for r in (priors, likelihoods)
     )
+    prior_levels, likelihood_levels = (levels(*each, threshold).tolist() for each in (prior, likelihood))
+    prior_noise, likelihood_noise = prior.noise.tolist(), likelihood.noise.tolist()
+    verdicts = []
+    for i, status in enumerate(statuses):
+        verdict = judge(None if priors is None else prior_levels[i], likelihood_levels[i], status)
+        if verdict.verdict == "inconclusive":
+            verdict = Verdict(verdict.verdict, verdict.reason, draws_needed(prior_noise[i], threshold, draws))
+        elif verdict.verdict == "ok":
+            moved = likelihood_levels[i] == "high"
+            needed = (
+                None if moved or likelihoods is None else draws_needed(likelihood_noise[i], threshold, draws)
+            )
+            verdict = blind_spots.review(
+                names[i], data_move_it=moved, all_flat=prior_noise[i] == 0, needed=needed
+            )
+        verdicts.append(verdict)
+    words, reasons, needs = zip(*verdicts, strict=True)
+    columns = *prior, *likelihood, list(words), list(reasons), np.array(needs, float)
+    return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), pd.Index(names, name="name"))

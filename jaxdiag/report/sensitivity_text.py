@@ -48,7 +48,7 @@ def render(report: SensitivityReport, *, fold: bool = True, command: Sequence[st
 
 def _ranked(table: pd.DataFrame) -> pd.DataFrame:
     """Rows other than constants: the most pressing verdict first, and within it the largest value."""
-    rows = table.assign(position=range(len(table)), rank=table["verdict"].map(list(ADVICE).index))
+    rows = table.assign(position=range(len(table)), rank=pd.Index(list(ADVICE)).get_indexer(table["verdict"]))
     rows = rows[rows["reason"] != CONSTANT]
     return rows.sort_values(["rank", "prior", "likelihood"], ascending=[True, False, False], kind="stable")
 

@@ -1,5 +1,6 @@
 """From a prior and a likelihood sensitivity to a verdict, and what to do about it."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +36,8 @@ NO_PRIOR = "no log prior"
 
 
 class Estimate(NamedTuple):
-    value: float
-    noise: float
+    value: Any
+    noise: Any
 
 
 class Verdict(NamedTuple):
@@ -45,14 +46,8 @@ class Verdict(NamedTuple):
     draws_needed: int | None = None
 
 
-def level(estimate: Estimate | None, threshold: float) -> str:
-    """``low``, ``high`` or ``unknown``. NaN is unknown."""
-    if estimate is None:
-        return "unknown"
-    return "low" if is_low(*estimate, threshold) else "high" if is_high(*estimate, threshold) else "unknown"
-
-
 def levels(values: np.ndarray, noise: np.ndarray, threshold: float) -> np.ndarray:
+    """``low``, ``high`` or ``unknown``. NaN is unknown."""
     return np.select(
         [test(values, noise, threshold) for test in (is_low, is_high)], ["low", "high"], "unknown"
     )
@@ -66,29 +61,20 @@ def is_high(value: Any, noise: Any, threshold: float) -> Any:
     return (value >= threshold) & (value > NOISE_MULTIPLE * noise)
 
 
-def judge(
-    prior: Estimate | None,
-    likelihood: Estimate | None,
-    *,
-    status: int,
-    threshold: float,
-    draws: int,
-) -> Verdict:
+@cache
+def judge(prior_level: str | None, likelihood_level: str, status: int) -> Verdict:
     """The verdict on one variable, from its two levels."""
     if status:
         return Verdict("undefined", why_undefined(status))
-    if prior is None:
+    if prior_level is None:
         return Verdict("undefined", NO_PRIOR)
-    prior_level, likelihood_level = level(prior, threshold), level(likelihood, threshold)
     if prior_level == "unknown":
-        return Verdict(
-            "inconclusive", "noise hides the prior's effect", draws_needed(prior, threshold, draws)
-        )
+        return Verdict("inconclusive", "noise hides the prior's effect")
     if prior_level == "high":
         return Verdict(_WHEN_PRIOR_IS_HIGH[likelihood_level])
     return Verdict("uninformed" if likelihood_level == "low" else "ok")
 
 
-def draws_needed(estimate: Estimate, threshold: float, draws: int) -> int:
+def draws_needed(noise: float, threshold: float, draws: int) -> int:
     """The draws at which any value would be either low or high."""
-    return round_up(draws * (NOISE_MULTIPLE * estimate.noise / threshold) ** 2)
+    return round_up(draws * (NOISE_MULTIPLE * noise / threshold) ** 2)

@@ -42,6 +42,13 @@ def test_another_number_of_variables_is_not_traced_again(rng):
         np.testing.assert_allclose(over_variables(kernel, x), x.sum(axis=(0, 1)), atol=1e-12)
 
 
+def test_a_kernel_may_itself_run_in_blocks():
+    def outer(block):
+        return over_variables(lambda x: x.sum(axis=(0, 1)), block, block=1)
+
+    assert over_variables(outer, np.ones((2, 3, 40)), block=2).tolist() == [6] * 40
+
+
 def test_numpy_keeps_its_precision_though_jax_is_in_float32(rng):
     x = rng.normal(size=(3, *SHAPE))
     expected = [oracles.closed_form(each, -(each**2)) for each in x]

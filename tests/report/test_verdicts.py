@@ -4,7 +4,7 @@ from scipy import stats
 
 import jaxdiag as jd
 from benchmarks.synthetic_runs import autoregressive
-from jaxdiag.report.sensitivity_verdicts import Estimate, judge
+from jaxdiag.report.sensitivity_verdicts import Estimate, draws_needed, judge, levels
 from tests.fits import SHAPE, normal_fit, three_verdicts
 
 LOW, HIGH = Estimate(0.049, 0.049), Estimate(0.05, 0.019)
@@ -29,11 +29,13 @@ FLAGS = ["conflict", "weak-likelihood", "prior-sensitive"]
     ],
 )
 def test_the_table_of_verdicts(prior, likelihood, verdict):
-    assert judge(prior, likelihood, status=0, threshold=0.05, draws=4000).verdict == verdict
+    unknown = Estimate(float("nan"), float("nan"))
+    found = [str(levels(*(each or unknown), 0.05)) for each in (prior, likelihood)]
+    assert judge(prior and found[0], found[1], 0).verdict == verdict
 
 
 def test_draws_needed_bring_the_noise_to_two_fifths_of_the_threshold():
-    assert judge(NOISY_SMALL, LOW, status=0, threshold=0.05, draws=1000).draws_needed == 6300
+    assert draws_needed(NOISY_SMALL.noise, 0.05, 1000) == 6300
 
 
 def test_conjugate_models_get_their_verdicts(rng):
