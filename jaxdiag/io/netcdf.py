@@ -1,8 +1,11 @@
 """ArviZ's netCDF files, as PyMC and NumPyro users save them."""
 
-from contextlib import ExitStack
+import os
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
+import h5py
 import xarray as xr
 
 from jaxdiag._core.errors import InputError
@@ -14,7 +17,7 @@ _SMALL = 2**26  # bytes; below this, one read of each variable is quicker than s
 def read_netcdf(path: Path, *, lazy: bool = False) -> xr.DataTree:
     """Load every group and close the file, unless ``lazy`` and the file is large."""
     try:
-        with ExitStack() as unless_kept:
+        with _with_little_read_ahead(path), ExitStack() as unless_kept:
             tree = unless_kept.enter_context(
                 xr.open_datatree(
                     path, engine="h5netcdf", phony_dims="sort", decode_timedelta=False, cache=False
@@ -37,3 +40,10 @@ def read_netcdf(path: Path, *, lazy: bool = False) -> xr.DataTree:
             "Save the whole fit with its to_netcdf method, not one of its groups."
         )
     return tree
+
+
+def _with_little_read_ahead(path: Path) -> closing[Any]:
+    """HDF5 would read 64 KiB for each draw of a slab, however narrow. A file's first opener sets that."""
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(4096)  # a page, which still joins short rows
+    return closing(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, access))

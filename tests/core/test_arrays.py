@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.blocks import map_pooled, map_variables
 from jaxdiag._core.ordering import exact_order, fast_order
 from jaxdiag._core.sums import in_batches, running_sum
 
@@ -44,3 +44,13 @@ def test_batches_hold_every_draw_and_never_cross_chains(chains, length, batches)
 def test_blocks_that_do_not_divide_the_variables():
     rows = jnp.arange(101.0)[:, None] * jnp.ones(8)
     np.testing.assert_array_equal(map_variables(jnp.sum, rows, width=2**20), 8 * np.arange(101))
+
+
+def test_sliced_blocks_that_overlap_give_each_variable_and_its_gradient_once(rng):
+    x = rng.normal(size=(2, 4, 7, 3)).astype(np.float32)
+
+    def cubes(x):
+        return map_pooled(lambda row: (row**3).sum(), x, width=2**13)
+
+    np.testing.assert_allclose(cubes(x), (x**3).sum(axis=(0, 1)).ravel(), rtol=1e-4)
+    np.testing.assert_allclose(jax.grad(lambda x: cubes(x).sum())(x), 3 * x**2, rtol=1e-5)

@@ -1,6 +1,8 @@
 """Blocks, slabs and lazy files change no answer."""
 
+import sys
 import tracemalloc
+from pathlib import Path
 
 import chex
 import h5py
@@ -133,6 +135,21 @@ def test_a_file_is_never_held_whole(tmp_path, small_slabs, rng):
         assert tracemalloc.get_traced_memory()[1] < x.nbytes / 2
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts bytes through /proc")
+def test_slabs_read_a_file_once(tmp_path, small_slabs):
+    small_slabs(512)
+    posterior = xr.Dataset({"x": (("chain", "draw", "k"), np.ones((*SHAPE, 4096)))})
+    path = saved(xr.DataTree.from_dict({"posterior": posterior}), tmp_path / "fit.nc")
+
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    with jd.io.read(path, lazy=True) as fit:
+        before = bytes_read()
+        assert sum(each_slab(lambda pieces: pieces[0].values.sum(), [fit["posterior/x"]])) == 400 * 4096
+        assert bytes_read() - before < 2 * path.stat().st_size
 
 
 def test_a_million_draws_in_float32(rng):
