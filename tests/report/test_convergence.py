@@ -52,8 +52,9 @@ def test_the_table_holds_the_kernels_values_in_the_draws_units(rng, x64):
     table, wide = report_on(x).table, x.astype(float)
     assert table["reason"].iloc[0] == "constant"
     np.testing.assert_allclose(table["mean"][1:], wide.mean(axis=(0, 1))[1:])
-    np.testing.assert_array_equal(table["ess_bulk"][1:], jd.convergence.summary(wide).ess_bulk[1:])
-    np.testing.assert_array_equal(table["stratified_p"][1:], jd.convergence.stratified(wide).p_value[1:])
+    # A report's blocks are of another width, which changes the last bits.
+    np.testing.assert_allclose(table["ess_bulk"][1:], jd.convergence.summary(wide).ess_bulk[1:], 1e-12)
+    np.testing.assert_allclose(table["stratified_p"][1:], jd.convergence.stratified(wide).p_value[1:], 1e-12)
 
 
 def test_holm_by_hand():
