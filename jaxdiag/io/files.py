@@ -1,6 +1,5 @@
 """Choose the reader for a saved fit."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import xarray as xr
 
 from jaxdiag._core.errors import InputError
 from jaxdiag.io.cmdstan import read_cmdstan
+from jaxdiag.io.groups import as_paths
 from jaxdiag.io.netcdf import read_netcdf
 from jaxdiag.io.text_files import PathLike
 
@@ -20,8 +20,7 @@ def read(path_or_paths: PathLike | Iterable[PathLike], *, lazy: bool = False) ->
     ``log_likelihood``. A file that cannot be used raises :class:`jaxdiag.InputError` with the reason.
     With ``lazy``, a netCDF file of over 64 MiB stays open and is read as needed; close the result after use.
     """
-    given = [path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths)
-    paths = [Path(path) for path in given]
+    paths = as_paths(path_or_paths)
     if not paths:
         raise InputError("No file was given. Give one netCDF file, or a CmdStan CSV file for each chain.")
     try:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,10 @@ def is_path(data: Any) -> bool:
     """Whether ``data`` is a path, or a list of them."""
     paths = data if isinstance(data, list | tuple) else [data]
     return all(isinstance(path, str | os.PathLike) for path in paths)
+
+
+def as_paths(data: Any) -> list[Path]:
+    return [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
 
 
 def get_group(data: Any, group: str) -> xr.Dataset | None:

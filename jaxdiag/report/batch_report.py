@@ -1,6 +1,5 @@
 """Many fits, checked into one table."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,7 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, listing, printable
 from jaxdiag.io.folders import fits_in
-from jaxdiag.io.groups import is_path
+from jaxdiag.io.groups import as_paths, is_path
 from jaxdiag.report import convergence_verdicts, sensitivity_verdicts, spreadsheet
 from jaxdiag.report.convergence_analysis import convergence
 from jaxdiag.report.fit import Fit, lazily, open_fit
@@ -87,7 +86,7 @@ def batch(
         {'schools': 'conflict', 'lost': 'error'}
     """
     check_threshold(threshold)
-    fits = fits_in([fits] if isinstance(fits, str | os.PathLike) else fits) if is_path(fits) else fits
+    fits = fits_in(as_paths(fits)) if is_path(fits) else fits
     if not isinstance(fits, Mapping) or not fits or "posterior" in fits:
         raise InputError("Give a folder, a list of folders and files, or a dict from names to fits.")
     scaling, rows = {"prior": prior, "likelihood": likelihood, "threshold": threshold}, []
@@ -128,8 +127,8 @@ def _findings(fit: Fit, scaling: dict[str, Any], **shared: Any) -> Iterator[tupl
 
 def _doubts(data: Any, row: dict[str, Any]) -> dict[str, Any]:
     """A lone CSV file may be one chain of a run that did not mix, whose files were named apart."""
-    is_lone = isinstance(data, list) and len(data) == 1 and str(data[0]).lower().endswith(".csv")
-    if not (is_lone and row.get("convergence") == "ok"):
+    paths = as_paths(data) if is_path(data) else []
+    if not (len(paths) == 1 and paths[0].suffix.lower() == ".csv" and row.get("convergence") == "ok"):
         return {}
     return {"convergence": LONE_CHAIN, "verdict": ERROR if row["verdict"] == ERROR else LONE_CHAIN}
 

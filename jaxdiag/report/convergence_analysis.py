@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 import xarray as xr
 from jax.sharding import Mesh
@@ -68,7 +68,7 @@ class _Kernels:
     members: Members
 
     def __call__(self, draws: Any, guide: Any) -> tuple[Summary, Stratified | None, Estimators | None]:
-        draws = jnp.asarray(draws)
+        draws = jax.device_put(draws)  # once for all three
         tested = None if self.pooled and draws.shape[1] == 1 else stratified(draws, guide, pooled=self.pooled)
         paper = stratified_estimators(draws, guide) if self.estimators else None
         return summary(draws, superchains=self.members), tested, paper

@@ -11,6 +11,7 @@ from jaxdiag.io.roles import HIERARCHICAL, PRIOR, ROLE
 from jaxdiag.report.fit import positions_of
 from jaxdiag.report.slabs import check_real_draws, event_dims, event_shape, some_elements
 
+_DRAWS_TESTED = 4000  # or up to twice that; in a file, each draw of each element costs a read
 _ELEMENTS_TESTED = 16
 _LEAST_RETURNS = 5
 _COARSEST_ROUNDING = 0.01
@@ -55,27 +56,24 @@ def pairing(term: xr.DataArray, variable: xr.DataArray) -> np.ndarray | None:
     """For each of a variable's elements, the place of the term's, if their shapes match."""
     check_real_draws(variable)
     check_real_draws(term)
-    dims, shape = event_dims(term), event_shape(term)
-    if not dims:
-        return None if event_dims(variable) else np.zeros(1, int)
-    labels = {dim: term.coords[dim] for dim in dims if dim in term.indexes}
-    places = _in_order_of(variable, xr.DataArray(np.arange(math.prod(shape)).reshape(shape), labels, dims))
-    return places.to_numpy().ravel() if places.shape == event_shape(variable) else None
-
-
-def _in_order_of(variable: xr.DataArray, term: xr.DataArray) -> xr.DataArray:
-    for dim in term.indexes.keys() & variable.indexes.keys() & set(term.dims):
+    dims, wanted_dims, shape = event_dims(term), event_dims(variable), event_shape(term)
+    places = np.arange(math.prod(shape)).reshape(shape)
+    for dim in term.indexes.keys() & variable.indexes.keys() & set(dims):
         held, wanted = term.indexes[dim], variable.indexes[dim]
         reordered = len(held) == len(wanted) and not held.equals(wanted)
         if reordered and (positions := positions_of(wanted, held)) is not None:
-            term = term.isel({dim: positions})
-    return term.transpose(*event_dims(variable)) if set(term.dims) == set(event_dims(variable)) else term
+            places = places.take(positions, dims.index(dim))
+    if set(dims) == set(wanted_dims):
+        places = places.transpose([dims.index(dim) for dim in wanted_dims])
+    return places.ravel() if places.shape == event_shape(variable) else None
 
 
 def _some_finite_columns(term: xr.DataArray, variable: xr.DataArray) -> list[tuple[np.ndarray, np.ndarray]]:
     if (places := pairing(term, variable)) is None or not len(places):
         return []
     spread = np.linspace(0, len(places) - 1, min(len(places), _ELEMENTS_TESTED)).round().astype(int)
+    if (step := variable.sizes["chain"] * variable.sizes["draw"] // _DRAWS_TESTED) > 1:
+        term, variable = (each.isel(draw=slice(None, None, step)) for each in (term, variable))
     columns = zip(some_elements(variable, spread).T, some_elements(term, places[spread]).T, strict=True)
     # A missing draw of the variable should not change which priors every other row is judged by.
     masked = ((x, density, np.isfinite(x) & np.isfinite(density)) for x, density in columns)

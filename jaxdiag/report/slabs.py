@@ -17,6 +17,7 @@ from jaxdiag._core.progress import Progress, silent
 from jaxdiag.io.groups import SAMPLE_DIMS
 
 SLAB_VALUES = 2**22
+_DRAWS_IN_A_SHORT_FIT = 2**14
 _MOST_SLABS_IN_A_CHUNK = 8
 Result = TypeVar("Result")
 
@@ -98,7 +99,7 @@ def each_slab(
     for variable in variables:
         check_real_draws(variable)
     pooled = variables[0].sizes["chain"] * variables[0].sizes["draw"]
-    width = max(least_width, 2 ** int(math.log2(max(1, SLAB_VALUES / pooled))))
+    width = max(least_width, _slab_width(pooled))
     slabs = list(_packed(_unread(variables, width, kept), width))
     if is_on_dask(variables):
         progress(f"{stage}, with Dask", None)
@@ -107,6 +108,12 @@ def each_slab(
     for done, slab in enumerate(slabs):
         progress(stage, done / len(slabs))
         yield function([part.read() for part in slab])
+
+
+def _slab_width(draws: int) -> int:
+    """Each draw of a slab is a separate read of a file, so long chains get some more memory."""
+    usual = 2 ** int(math.log2(max(1, SLAB_VALUES / draws)))
+    return max(usual, min(4 * usual, SLAB_VALUES // _DRAWS_IN_A_SHORT_FIT))
 
 
 def _with_dask(function: Callable[[list[Piece]], Result], slabs: list[list[_Unread]]) -> Sequence[Result]:

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +78,11 @@ def test_part_of_a_run_is_never_a_pass(jaxdiag, folder):
     report = json.loads(jaxdiag("batch", "study", "--json", "--var", "x").stdout)
     assert [row["verdict"] for row in report["rows"]] == ["inconclusive", "conflict", "error"]
     assert [note.split()[1] for note in report["notes"]] == ["chain,", "lone", "the"]
+
+
+@pytest.mark.parametrize("given", [str, Path, lambda name: (name,), lambda name: [name]])
+def test_a_lone_chain_is_no_pass_however_it_is_given(folder, given):
+    assert list(jd.report.batch({"a": given("stan/out_1.csv")}).table["verdict"]) == ["inconclusive"]
 
 
 def test_an_empty_folder_is_not_a_pass(jaxdiag, tmp_path):
