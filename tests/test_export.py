@@ -6,10 +6,7 @@ import numpy as np
 import pytest
 
 import jaxdiag as jd
-from jaxdiag import agreement as a
-from jaxdiag import chronology, misfit, parallel
-from jaxdiag import convergence as c
-from jaxdiag import sensitivity as s
+from jaxdiag import agreement as a, chronology, convergence as c, misfit, parallel, sensitivity as s
 from jaxdiag.chronology.arrangement import arrange
 from jaxdiag.chronology.evaluation import Evaluation
 from jaxdiag.chronology.evidence import marginals

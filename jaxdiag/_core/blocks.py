@@ -61,6 +61,11 @@ def _unless_differentiated(sliced: Array, copied: Array) -> Array:
 _unless_differentiated.defjvp(lambda values, tangents: (values[1], tangents[1]))
 
 
+def padded_blocks(rows: np.ndarray, size: int) -> np.ndarray:
+    """Indices in blocks of one size, so that a kernel compiles once. The last fills its block."""
+    return np.pad(rows, (0, -len(rows) % size), mode="edge").reshape(-1, size)
+
+
 def _division(count: int, draws: int, width: int) -> tuple[int, int]:
     budget = 2**18 if jax.default_backend() == "cpu" else 2**25
     blocks = math.ceil(count / max(2, budget // (draws * max(1, width))))

@@ -63,6 +63,13 @@ def as_log_values(name: str, values: Any, draws: Any, *, scalar: bool = False) -
     return values - (np.nan_to_num(values.max(), posinf=0, neginf=0) if scalar else typical_value(values))
 
 
+def as_terms_and_weights(log_density: Any, log_weights: Any, draws: Any) -> tuple[Any, Any]:
+    log_density = as_log_values("log_density", fill_ignored(log_density, log_weights), draws)
+    if log_weights is not None:
+        log_weights = as_log_values("log_weights", log_weights, draws, scalar=True)
+    return log_density, log_weights
+
+
 def fill_ignored(values: Any, log_weights: Any) -> Any:
     """Give draws of no weight the value of a kept one, so that padding cannot spoil centring on the host."""
     if log_weights is None or isinstance(log_weights, jax.core.Tracer) or not will_be_downcast(values):

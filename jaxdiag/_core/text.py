@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Collection, Iterable, Sequence
 
+from jaxdiag._core.errors import InputError
+
 Names = str | Collection[str]
 
 
@@ -27,6 +29,10 @@ def listing(names: Iterable[object], limit: int = 8) -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def near_matches(name: str, known: Sequence[str]) -> list[str]:
     by_lower_case = {choice.lower(): choice for choice in known}
     return [by_lower_case[match] for match in difflib.get_close_matches(name.lower(), by_lower_case)]
@@ -36,3 +42,8 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     """A sentence that offers the near matches of a misspelt name, or else the choices."""
     near = near_matches(name, known)
     return f"Did you mean {' or '.join(map(repr, near))}?" if near else f"Choose from: {listing(known)}."
+
+
+def check_known(name: str, known: Sequence[str], what: str) -> None:
+    if name not in known:
+        raise InputError(f"There is no {what} {name!r}. {suggestion(name, known)}")

@@ -10,6 +10,7 @@ from jaxdiag._core.inputs import common_floats
 THRESHOLD = 0.6
 """A′c, for individual, overall and model indices. It is a working rule, and not a 5% test."""
 CONVERGENCE_THRESHOLD = 0.95
+"""What :func:`convergence_integral` should reach."""
 
 
 def combination_threshold(n: Any) -> Float[Array, "..."]:

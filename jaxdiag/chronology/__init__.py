@@ -2,7 +2,7 @@
 
 from jaxdiag.chronology.calendar import cal_bp, year_label
 from jaxdiag.chronology.calibration import calibrate
-from jaxdiag.chronology.curves import CITATIONS, Curve, CurvePoints, curve
+from jaxdiag.chronology.curves import Curve, CurvePoints, curve
 from jaxdiag.chronology.joint import Combined, combine, wiggle_match
 from jaxdiag.chronology.likelihood import log_likelihood
 from jaxdiag.chronology.model import CalendarDate, DeltaR, Event, Group, Model, RadiocarbonDate
@@ -12,7 +12,6 @@ from jaxdiag.chronology.ranges import Calibrated, Ranges
 from jaxdiag.chronology.summaries import Interval, Summary, summarise
 
 __all__ = [
-    "CITATIONS",
     "After",
     "Before",
     "Boundary",

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxdiag._core.blocks import padded_blocks
 from jaxdiag._core.inputs import check_broadcast, real_array
 from jaxdiag._core.status import UNDEFINED, Status
 from jaxdiag.chronology.calibration import cells_needed, in_window, in_window_compiled, padded_size
@@ -32,6 +33,8 @@ _LOG_ZERO = -1e4  # finite, since −inf means beyond the curve
 
 
 class Interval(NamedTuple):
+    """One part of a range, in years. An open end is the curve's, and the date may lie beyond it."""
+
     start: float
     end: float
     probability: float
@@ -115,7 +118,7 @@ def describe(distributions: Sequence[Density]) -> list[Summary]:
     widths = padded_size(np.array([len(each.values) for each in distributions]), 128)
     few = len(widths) <= _FEW
     with jax.enable_x64(True):
-        for rows, cells in _blocks(widths):
+        for rows, cells in _blocks(widths, few):
             logs = np.full((len(rows), cells), -np.inf)
             for line, row in zip(logs, rows, strict=True):
                 values = distributions[row].values
@@ -138,7 +141,7 @@ def _each_calibrated(
         curve, kernel = (
             (jax.device_get(curve), in_window) if few else (jax.device_put(curve), in_window_compiled)
         )
-        for rows, cells in _blocks(cells_needed(curve, *columns, f14c=f14c)):
+        for rows, cells in _blocks(cells_needed(curve, *columns, f14c=f14c), few):
             block = kernel(curve, *(column[rows] for column in columns), f14c=f14c, cells=cells)
             found = collect(np.asarray(block.start), block.step, block.log_density, np.asarray(block.status))
             for row, result in zip(rows.tolist(), found, strict=True):
@@ -146,16 +149,15 @@ def _each_calibrated(
     return results
 
 
-def _blocks(widths: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
-    """Rows of one width, and that width. A short block repeats its last row, so as not to compile again."""
-    few = len(widths) <= _FEW
+def _blocks(widths: np.ndarray, few: bool) -> Iterator[tuple[np.ndarray, int]]:
+    """Rows of one width, and that width."""
     if not few and len(widths) * widths.max() <= _ONE_SHAPE:
         widths = np.full_like(widths, widths.max())
     budget = 2**16 if jax.default_backend() == "cpu" else 2**23
     for cells in np.unique(widths).tolist():
         rows = np.flatnonzero(widths == cells)
         size = 1 if few else min(max(1, budget // cells), int(padded_size(len(rows), 64)))
-        for block in np.pad(rows, (0, -len(rows) % size), mode="edge").reshape(-1, size):
+        for block in padded_blocks(rows, size):
             yield block, cells
 
 

@@ -1,12 +1,14 @@
 """``jaxdiag batch``."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+import jaxdiag as jd
 from jaxdiag.cli import options
-from jaxdiag.cli.common import check_one_format, finish, prepare, short_errors, stages
+from jaxdiag.cli.common import run
 
 
 @click.command(short_help="Check a folder of fits into one table.")
@@ -16,9 +18,7 @@ from jaxdiag.cli.common import check_one_format, finish, prepare, short_errors, 
 @options.variable_option
 @options.sensitivity_options
 @options.table_options
-def batch(
-    paths: tuple[Path, ...], show_all: bool, as_json: bool, as_csv: bool, strict: bool, **chosen: Any
-) -> None:
+def batch(paths: tuple[Path, ...], **given: Any) -> None:
     """Give each fit one row, with its worst convergence and sensitivity. A broken file costs only its own.
 
     Each .nc file in FOLDER or under it is a fit. So are CmdStan CSV files that share their data, and whose
@@ -26,16 +26,8 @@ def batch(
 
     \b
     Examples:
-      jaxdiag batch fits --strict
-      jaxdiag batch fits/*.nc --prior tau --csv
+      jaxdiag examples
+      jaxdiag batch examples/fits
+      jaxdiag batch examples/fits --prior tau --csv
     """
-    check_one_format(as_json, as_csv)
-    import jaxdiag as jd
-    from jaxdiag.report.batch_report import render
-
-    with short_errors():
-        prepare(paths, None)
-        with stages() as progress:
-            report = jd.report.batch(paths, progress=progress, **chosen)
-    text = report.to_csv() if as_csv else render(report, fold=not show_all, in_shell=True)
-    finish(report, None if as_json else text, strict=strict)
+    run(partial(jd.report.batch, paths), paths, given)

@@ -1,14 +1,17 @@
 """``jaxdiag calibrate``."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+import jaxdiag as jd
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress
 from jaxdiag.cli import options
-from jaxdiag.cli.common import check_one_format, finish, prepare, save_plot, short_errors
+from jaxdiag.cli.common import run
 
 _NUMBER = r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?"
 _DATE = re.compile(rf"\s*({_NUMBER})(?:\s*(?:±|\+/?-)\s*|\s+)({_NUMBER})(?:\s*BP)?(?=\s|$)")
@@ -22,53 +25,36 @@ _DATE = re.compile(rf"\s*({_NUMBER})(?:\s*(?:±|\+/?-)\s*|\s+)({_NUMBER})(?:\s*B
 @click.option("--f14c", is_flag=True, help="The numbers typed here are F14C, not ages.")
 @options.dates_options
 @options.output_options
-def calibrate(
-    words: tuple[str, ...],
-    f14c: bool,
-    bp: bool,
-    as_csv: bool,
-    show_all: bool,
-    as_json: bool,
-    strict: bool,
-    plot: Path | None,
-    **chosen: Any,
-) -> None:
+def calibrate(words: tuple[str, ...], **given: Any) -> None:
     """Calibrate radiocarbon dates, and show their ranges at 68.3 and 95.4%.
 
     Give ages with their errors, or a FILE: a table with name, age and error columns, or an OxCal model.
 
     \b
     Examples:
+      jaxdiag examples
+      jaxdiag calibrate examples/dates.csv --bp --csv
       jaxdiag calibrate 3000 30 --plot date.png
-      jaxdiag calibrate 3000+-30 2900+-25 --curve Marine20 --delta-r -150 --delta-r-error 40
-      jaxdiag calibrate dates.csv --bp --csv > ranges.csv
+      jaxdiag calibrate 3000+-30 --curve Marine20 --delta-r -150
     """
-    check_one_format(as_json, as_csv)
     for word in words:
         if re.match(r"--?[A-Za-z]", word):
             raise click.NoSuchOption(word)
-    import jaxdiag as jd
-    from jaxdiag.report.calibration_report import render
-
-    with short_errors():
-        prepare([Path(words[0])], plot)
-        report = _report(words, f14c, chosen)
-        if plot:
-            from jaxdiag.plot.stacked import height_for
-
-            height = 5 if len(report.dates) == 1 else height_for(len(report.dates))
-            save_plot(plot, lambda ax: jd.plot.calibration(report, bp=bp, ax=ax), height=height)
-    text = report.to_csv(bp=bp) if as_csv else render(report, fold=not show_all, bp=bp, in_shell=True)
-    finish(report, None if as_json else text, strict=strict)
+    run(partial(_report, words), [] if _are_dates(words) else [Path(words[0])], given)
 
 
-def _report(words: tuple[str, ...], f14c: bool, chosen: dict[str, Any]) -> Any:
-    import jaxdiag as jd
+def _are_dates(words: tuple[str, ...]) -> bool:
+    typed = " ".join(words)
+    return bool(typed.strip()) and not _DATE.sub("", typed).strip()
+
+
+def _report(words: tuple[str, ...], f14c: bool, progress: Progress, **chosen: Any) -> Any:
     from jaxdiag.io.chronologies import defaults_from
     from jaxdiag.io.date_table import typed_dates
 
+    progress("Calibrating", None)
     typed = " ".join(words)
-    if not _DATE.sub("", typed).strip() and typed.strip():
+    if _are_dates(words):
         defaults = defaults_from(chosen["curve"], chosen["delta_r"], chosen["delta_r_error"])
         model = typed_dates(map("±".join, _DATE.findall(typed)), defaults, f14c=f14c)
         return jd.report.calibration(model, resolution=chosen["resolution"])

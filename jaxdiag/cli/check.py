@@ -1,12 +1,14 @@
 """``jaxdiag check``."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+import jaxdiag as jd
 from jaxdiag.cli import options
-from jaxdiag.cli.common import finish, prepare, save_plot, short_errors, stages
+from jaxdiag.cli.common import run
 
 
 @click.command(short_help="Convergence and sensitivity together.")
@@ -14,9 +16,7 @@ from jaxdiag.cli.common import finish, prepare, save_plot, short_errors, stages
 @options.sensitivity_options
 @options.convergence_options
 @options.output_options
-def check(
-    files: tuple[Path, ...], show_all: bool, as_json: bool, strict: bool, plot: Path | None, **chosen: Any
-) -> None:
+def check(files: tuple[Path, ...], **given: Any) -> None:
     """Check that the chains mixed, and that the prior is not driving the answer.
 
     FILE is one ArviZ netCDF file, or one CmdStan CSV file for each chain. A fit with no log densities
@@ -24,20 +24,8 @@ def check(
 
     \b
     Examples:
-      jaxdiag check fit.nc
-      jaxdiag check output_*.csv --json --strict
+      jaxdiag examples
+      jaxdiag check examples/fits/eight_schools.nc --html check.html
+      jaxdiag check examples/fits/eight_schools.nc --prior mu --prior tau --json
     """
-    import jaxdiag as jd
-    from jaxdiag.report.both import render
-
-    with short_errors():
-        prepare(files, plot)
-        with stages() as progress:
-            report = jd.check(files, progress=progress, **chosen)
-        if plot:
-            panels = [lambda ax: jd.plot.convergence(report.convergence, ax=ax)]
-            if scaling := report.sensitivity:
-                panels.append(lambda ax: jd.plot.sensitivity(scaling, ax=ax))
-            save_plot(plot, *panels)
-    command = options.words_without_priors("check", files, chosen)
-    finish(report, None if as_json else render(report, fold=not show_all, command=command), strict=strict)
+    run(partial(jd.check, files), files, given)

@@ -1,11 +1,12 @@
-"""What every command does alike: errors, the compilation cache and output files."""
+"""What every command does alike: errors, progress, the compilation cache and output."""
 
 import contextlib
 import io
 import json
+import shlex
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,88 @@ import platformdirs
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress
-from jaxdiag._core.text import printable
+from jaxdiag._core.text import listing, printable
+from jaxdiag.cli.as_typed import as_typed
+from jaxdiag.cli.output_files import check_output_path, replacing
 
-PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+
+@dataclass(frozen=True)
+class _Output:
+    """The options that say how to show a report, and not how to make it."""
+
+    show_all: bool = False
+    bp: bool = False
+    as_json: bool = False
+    as_csv: bool = False
+    strict: bool = False
+    plot: Path | None = None
+    html: Path | None = None
+
+
+_OUTPUT_OPTIONS = [field.name for field in fields(_Output)]
+
+
+def run(make_report: Callable[..., Any], inputs: Sequence[Path], options: dict[str, Any]) -> None:
+    """Make a report from ``progress=`` and its own options, save and print it, and set the exit status."""
+    output = _Output(**{name: options.pop(name) for name in _OUTPUT_OPTIONS if name in options})
+    if output.as_json and output.as_csv:
+        raise click.UsageError("Choose one of --json and --csv.")
+    with short_errors():
+        for path, suffixes in ((output.plot, (".png", ".pdf", ".svg")), (output.html, (".html", ".htm"))):
+            if path:
+                check_output_path(path, suffixes, inputs)
+        use_compilation_cache()
+        with _stages() as progress:
+            report = make_report(progress=progress, **options)
+        if output.plot:
+            _save_plot(report, output, output.plot)
+        if output.html:
+            _save_page(report, output, output.html, inputs)
+    _print(report, output)
+    if output.strict and not report.ok:
+        raise SystemExit(1)
+
+
+def _view(output: _Output, *, folders: bool) -> Any:
+    from jaxdiag.report.layout import View
+
+    return View(
+        not output.show_all, output.bp, as_typed(without=["prior", *_OUTPUT_OPTIONS], folders=folders)
+    )
+
+
+def _save_plot(report: Any, output: _Output, path: Path) -> None:
+    from jaxdiag.plot.panels import figure_of, panels_of
+
+    figure = figure_of(list(panels_of(report, bp=output.bp)))
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi="figure")
+
+
+def _save_page(report: Any, output: _Output, path: Path, inputs: Sequence[Path]) -> None:
+    from jaxdiag.page import page_of
+
+    names = listing((source.resolve().name for source in inputs), 2)
+    command = shlex.join(as_typed(without=["plot", "html"], folders=False))
+    title = f"jaxdiag {report.kind}" + f": {names}" * bool(names)
+    page = page_of(report, title, _view(output, folders=False), {"command": command})
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _print(report: Any, output: _Output) -> None:
+    from rich.console import Console
+
+    if output.as_json:
+        click.echo(json.dumps(report.to_dict(), allow_nan=False, indent=2))
+    elif output.as_csv:
+        click.echo((report.to_csv(bp=True) if output.bp else report.to_csv()).encode("utf-8"), nl=False)
+        for note in report.notes:
+            click.echo(printable(note), err=True)
+    else:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # for characters that its encoding lacks
+        Console().print(report.laid_out(_view(output, folders=True)), crop=False)
 
 
 class BadInput(click.ClickException):
@@ -32,14 +112,8 @@ def short_errors() -> Iterator[None]:
         raise BadInput("\n".join(map(printable, str(error).split("\n")))) from error
 
 
-def prepare(inputs: Sequence[Path], plot: Path | None) -> None:
-    if plot:
-        check_output_path(plot, PLOT_SUFFIXES, inputs)
-    use_compilation_cache()
-
-
 @contextlib.contextmanager
-def stages() -> Iterator[Progress]:
+def _stages() -> Iterator[Progress]:
     """Show what a long run is doing and for how long, if standard error is a terminal."""
     from rich import progress
     from rich.console import Console
@@ -57,34 +131,6 @@ def stages() -> Iterator[Progress]:
         yield update
 
 
-def check_one_format(as_json: bool, as_csv: bool) -> None:
-    if as_json and as_csv:
-        raise click.UsageError("Choose one of --json and --csv.")
-
-
-def finish(report: Any, renderable: Any, *, strict: bool) -> None:
-    """Print the report, and set the exit status. ``renderable`` is for people, or CSV, or None for JSON."""
-    if renderable is None:
-        click.echo(json.dumps(report.to_dict(), allow_nan=False, indent=2))
-    elif isinstance(renderable, str):
-        click.echo(renderable.encode("utf-8"), nl=False)
-        for note in report.notes:
-            click.echo(printable(note), err=True)
-    else:
-        show(renderable)
-    if strict and not report.ok:
-        raise SystemExit(1)
-
-
-def show(renderable: Any) -> None:
-    """Print a report, spelling out any character that the output's encoding lacks."""
-    from rich.console import Console
-
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    Console().print(renderable, crop=False)
-
-
 def use_compilation_cache() -> None:
     """Keep compiled kernels between runs, in a private folder, since JAX runs what it finds there."""
     import jax
@@ -98,35 +144,3 @@ def use_compilation_cache() -> None:
             return  # a read-only home costs time, not results
         jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
-def check_output_path(path: Path, suffixes: Sequence[str], inputs: Sequence[Path]) -> None:
-    """Refuse a path before any work is done."""
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"Cannot write {path}: end its name with {' or '.join(suffixes)}.")
-    if not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"Cannot write {path}: it is one of the input files.")
-
-
-def save_plot(path: Path, *panels: Callable[[Any], object], height: float = 5) -> None:
-    """Draw each panel on new axes."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, height * len(panels)), layout="constrained")
-    for draw, ax in zip(panels, figure.subplots(len(panels), squeeze=False).flat, strict=True):
-        draw(ax)
-    with replacing(path) as draft:
-        figure.savefig(draft, dpi=150)
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which then replaces ``path`` whole, or not at all."""
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            yield Path(folder, path.name)
-            Path(folder, path.name).replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error

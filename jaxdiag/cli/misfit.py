@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
+import jaxdiag as jd
 from jaxdiag._core.errors import InputError
 from jaxdiag.cli import options
-from jaxdiag.cli.common import check_output_path, finish, prepare, replacing, save_plot, short_errors
+from jaxdiag.cli.common import run
+from jaxdiag.cli.output_files import check_output_path, replacing
 
 _FORM = click.Choice(["lsq", "chi", "wchi"], case_sensitive=False)
 _FILE = click.Path(path_type=Path, dir_okay=False)
-_MOST_PANELS = 12
 
 
 def _renamings(_: Any, __: Any, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -81,16 +82,7 @@ def _renamings(_: Any, __: Any, pairs: tuple[str, ...]) -> dict[str, str]:
     "--draws", type=_FILE, metavar="FILE.nc", help="Save the wchi posterior, for jaxdiag sensitivity."
 )
 @options.result_options
-def misfit(
-    observed: Path,
-    grid: Path,
-    maps: Path | None,
-    draws: Path | None,
-    as_json: bool,
-    strict: bool,
-    plot: Path | None,
-    **chosen: Any,
-) -> None:
+def misfit(observed: Path, grid: Path, **given: Any) -> None:
     """Fit pressure and temperature by MC_fit's misfit, and show the residuals and the uncertainty.
 
     OBSERVED is MC_fit's .imc file, or a table with a phase and its oxides in wt% in each row. Options given
@@ -98,43 +90,26 @@ def misfit(
 
     \b
     Examples:
-      jaxdiag misfit rock.imc --grid rock_1.phm --plot rock.png
-      jaxdiag misfit analyses.csv --grid rock_1.phm --phase Grt='Gt(W)' --form wchi
+      jaxdiag examples
+      jaxdiag misfit examples/pelite.csv --grid examples/pelite.phm.xz --html rock.html
+      jaxdiag misfit examples/pelite.csv --grid examples/pelite.phm.xz --form wchi
     """
-    import jaxdiag as jd
-    from jaxdiag.report.misfit_text import render
+    run(partial(_report, observed, grid), [observed, grid], given)
 
-    with short_errors():
-        prepare([observed, grid], plot)
-        for path in filter(None, (maps, draws)):
-            check_output_path(path, (".nc",), [observed, grid])
-        if maps and draws and maps.resolve() == draws.resolve():
-            raise InputError("--maps and --draws need a file each.")
-        report = jd.report.misfit(observed, grid, **chosen)
-        if draws:
-            _save(report.draws(), draws)
-        if maps:
-            _save(report.maps, maps)
-        if plot:
-            _plot(report, plot)
-    finish(report, None if as_json else render(report), strict=strict)
+
+def _report(observed: Path, grid: Path, maps: Path | None, draws: Path | None, **chosen: Any) -> Any:
+    for path in filter(None, (maps, draws)):
+        check_output_path(path, (".nc",), [observed, grid])
+    if maps and draws and maps.resolve() == draws.resolve():
+        raise InputError("--maps and --draws need a file each.")
+    report = jd.report.misfit(observed, grid, **chosen)
+    if draws:
+        _save(report.draws(), draws)
+    if maps:
+        _save(report.maps, maps)
+    return report
 
 
 def _save(data: Any, path: Path) -> None:
     with replacing(path) as draft:
         data.to_netcdf(draft, engine="h5netcdf")
-
-
-def _plot(report: Any, path: Path) -> None:
-    import jaxdiag as jd
-
-    names = list(report.table.index)
-    if len(names) > _MOST_PANELS:
-        click.echo(f"Only the first {_MOST_PANELS} samples are plotted. --sample chooses another.", err=True)
-
-    def panel(name: str, zoom: bool, ax: Any) -> None:
-        jd.plot.misfit(report, sample=name, zoom=zoom, ax=ax)
-
-    views = [(name, False) for name in names[:_MOST_PANELS]]
-    views += [(names[0], True)] * (len(names) == 1 and len(report.fits[0].refitted) > 0)
-    save_plot(path, *(partial(panel, *view) for view in views))

@@ -6,8 +6,6 @@ from typing import Any
 
 import click
 
-DEFAULT_THRESHOLD = 0.05
-
 Decorator = Callable[[Any], Any]
 
 
@@ -35,9 +33,7 @@ fit_options = _together(
 sensitivity_options = _together(
     _repeated("--prior", "prior", "TERM", "A prior term to scale. Default: the top-level ones."),
     _repeated("--likelihood", "likelihood", "TERM", "A likelihood term to scale. Default: all."),
-    click.option(
-        "--threshold", default=DEFAULT_THRESHOLD, show_default=True, help="What counts as sensitive."
-    ),
+    click.option("--threshold", default=0.05, show_default=True, help="What counts as sensitive."),
 )
 convergence_options = _together(
     click.option("--by", metavar="NAME", help="Test every variable in this element's strata."),
@@ -55,9 +51,12 @@ _all = click.option("--all", "show_all", is_flag=True, help="Show every row of a
 _plot = click.option(
     "--plot", type=click.Path(path_type=Path, dir_okay=False), help="Save a .png, .pdf or .svg plot."
 )
-result_options = _together(_json, _strict, _plot)
+_html = click.option(
+    "--html", type=click.Path(path_type=Path, dir_okay=False), help="Save the report as one page to share."
+)
+result_options = _together(_json, _strict, _plot, _html)
 output_options = _together(_all, result_options)
-table_options = _together(_all, _json, _csv, _strict)
+table_options = _together(_all, _json, _csv, _strict, _html)
 dates_options = _together(
     click.option(
         "--curve",
@@ -72,14 +71,3 @@ dates_options = _together(
     click.option("--bp", is_flag=True, help="Give calendar years as cal BP, not BC/AD."),
     _csv,
 )
-
-
-def words_without_priors(command: str, files: tuple[Path, ...], options: dict[str, Any]) -> list[str]:
-    """The command as it was given, for a hint that adds other --prior options to it."""
-    words = ["jaxdiag", command, *map(str, files)]
-    for flag, name in (("--likelihood", "likelihood"), ("--var", "var_names")):
-        words += [word for value in options[name] or () for word in (flag, value)]
-    for name in ("by", "superchains"):
-        words += [f"--{name}", str(options[name])] if options.get(name) else []
-    words += ["--estimators"] * options.get("estimators", False)
-    return words + ["--threshold", str(options["threshold"])] * (options["threshold"] != DEFAULT_THRESHOLD)

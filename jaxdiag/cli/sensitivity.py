@@ -1,21 +1,21 @@
 """``jaxdiag sensitivity``."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+import jaxdiag as jd
 from jaxdiag.cli import options
-from jaxdiag.cli.common import finish, prepare, save_plot, short_errors, stages
+from jaxdiag.cli.common import run
 
 
 @click.command(short_help="Is the prior driving the answer?")
 @options.fit_options
 @options.sensitivity_options
 @options.output_options
-def sensitivity(
-    files: tuple[Path, ...], show_all: bool, as_json: bool, strict: bool, plot: Path | None, **chosen: Any
-) -> None:
+def sensitivity(files: tuple[Path, ...], **given: Any) -> None:
     """Show how far each variable moves when the prior or the likelihood is strengthened a little.
 
     FILE is one ArviZ netCDF file, or one CmdStan CSV file for each chain. Repeat --prior, --likelihood
@@ -23,17 +23,8 @@ def sensitivity(
 
     \b
     Examples:
-      jaxdiag sensitivity fit.nc --plot sensitivity.png
-      jaxdiag sensitivity output_*.csv --prior tau --strict
+      jaxdiag examples
+      jaxdiag sensitivity examples/fits/eight_schools.nc --plot sensitivity.png
+      jaxdiag sensitivity examples/fits/eight_schools.nc --prior tau --var tau
     """
-    import jaxdiag as jd
-    from jaxdiag.report.sensitivity_text import render
-
-    with short_errors():
-        prepare(files, plot)
-        with stages() as progress:
-            report = jd.report.sensitivity(files, progress=progress, **chosen)
-        if plot:
-            save_plot(plot, lambda ax: jd.plot.sensitivity(report, ax=ax))
-    command = options.words_without_priors("sensitivity", files, chosen)
-    finish(report, None if as_json else render(report, fold=not show_all, command=command), strict=strict)
+    run(partial(jd.report.sensitivity, files), files, given)

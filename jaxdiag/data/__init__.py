@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+__all__ = ["CURVES", "DATES", "EIGHT_SCHOOLS", "PELITE", "PELITE_GRID", "SITE"]
+
 EIGHT_SCHOOLS = Path(__file__).with_name("eight_schools.nc")
 """A NumPyro fit of the non-centred eight schools, with its log prior and log likelihood."""
 

@@ -5,12 +5,12 @@ import unicodedata
 from typing import NamedTuple
 
 from jaxdiag._core.errors import InputError
-from jaxdiag.io.table_cells import PLUS_MINUS, is_missing, letters_of, tidy
+from jaxdiag.io.cells import DECIMAL, ERROR_WORD, PLUS_MINUS, is_missing, letters_of, tidy
 from jaxdiag.io.text_files import excerpt
 from jaxdiag.petrology.oxides import oxide_named
 
 NOT_DETECTED, NOT_ANALYSED = "not detected", "not analysed"
-_ERROR = r"(?:abs(?:olute)?)?(?:error|err|sd|std|stdev|stddev|1?sigma|1s|1sd|uncertainty|unc)+"
+_ERROR = rf"(?:abs(?:olute)?)?{ERROR_WORD}"
 _WORDS = {
     "phase": r"(?:phase|mineral)s?(?:name)?",
     "name": r"name",
@@ -22,7 +22,6 @@ _WORDS = {
     "value": r"value",
 }
 _UNIT = re.compile(r"(?i)[\s_,]*[(\[]?\s*(?:(wt|mass|weight|mol)[\s._]*(?:%|pct|percent)|%)\s*[)\]]?")
-_DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
 class Heading(NamedTuple):
@@ -85,6 +84,6 @@ def amount_of(cell: str, error_cell: str, what: str) -> tuple[float, float | Non
 
 
 def _decimal(text: str, what: str) -> float:
-    if not _DECIMAL.fullmatch(text.strip()):
+    if not DECIMAL.fullmatch(text.strip()):
         raise InputError(f"{what} is {excerpt(text)}, which is not a number.")
     return float(text.replace(",", "."))

@@ -1,19 +1,13 @@
 """Find the heading and the rows of a table of analyses, whose phases may be in rows or in columns."""
 
 from itertools import islice, zip_longest
-from typing import NamedTuple
 
 from jaxdiag._core.errors import InputError
 from jaxdiag.io.analysis_cells import heading_of
-from jaxdiag.io.table_rows import SEPARATORS, records
+from jaxdiag.io.delimited import HEADING_WITHIN, Row, checked_width, early_rows, records
 from jaxdiag.petrology.oxides import oxide_named
 
-_HEADING_WITHIN, _MOST_ROWS = 50, 5000
-
-
-class Row(NamedTuple):
-    place: str
-    cells: list[str]
+_MOST_ROWS = 5000
 
 
 def _score(cells: list[str]) -> int:
@@ -26,14 +20,13 @@ def _score(cells: list[str]) -> int:
 def heading_and_rows(text: str) -> tuple[Row, list[Row]]:
     """The heading is the early row with the most known names, or else the first column is."""
     options = []
-    for separator in SEPARATORS:
-        early = list(islice(records(text[: 2**16], separator, strict=False), _HEADING_WITHIN))
+    for separator, early in early_rows(text):
         options += [(_score(cells), -line, separator) for line, cells in early]
         options.append((_score([cells[0] for _, cells in early if any(cells[1:])]), 1, separator))
     known, line, separator = max(options, key=lambda option: option[:2])
     if not known:
         raise InputError(
-            f"found no heading with oxides in its first {_HEADING_WITHIN} rows. It needs one such as "
+            f"found no heading with oxides in its first {HEADING_WITHIN} rows. It needs one such as "
             "“phase,SiO2,Al2O3,FeO,MgO,mode”."
         )
     filled = ((number, cells) for number, cells in records(text, separator, strict=True) if any(cells))
@@ -47,7 +40,7 @@ def heading_and_rows(text: str) -> tuple[Row, list[Row]]:
     )
     if len(rows) < 2:
         raise InputError("it has a heading but no analyses.")
-    _check_widths(rows, text, separator)
+    checked_width(rows[0].cells, rows[1:], text, separator)
     return rows[0], rows[1:]
 
 
@@ -64,17 +57,3 @@ def _turned(table: list[tuple[int, list[str]]]) -> list[Row]:
         lines[first - 1] = ["phase", *lines[first - 1][1:]]
     turned = zip_longest(*(cells for cells in lines if any(cells[1:])), fillvalue="")
     return [Row(f"column {number}", list(cells)) for number, cells in enumerate(turned, 1) if any(cells)]
-
-
-def _check_widths(rows: list[Row], text: str, separator: str) -> None:
-    width = max(at for at, heading in enumerate(rows[0].cells) if heading) + 1
-    for row in rows:
-        if any(row.cells[width:]):
-            raise InputError(
-                f"{row.place} has more cells than the heading's {width}. A cell that holds {separator!r} "
-                "needs quotation marks."
-            )
-    if not text.endswith("\n") and len(rows[-1].cells) < width <= min(len(row.cells) for row in rows[:-1]):
-        raise InputError(
-            f"{rows[-1].place} has {len(rows[-1].cells)} of {width} cells, so the file looks cut off."
-        )

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing
 from jaxdiag.io.analysis_cells import NOT_ANALYSED, Heading, amount_of, blank_kind, heading_of
-from jaxdiag.io.analysis_rows import Row, heading_and_rows
+from jaxdiag.io.analysis_rows import heading_and_rows
+from jaxdiag.io.delimited import Row
 from jaxdiag.io.text_files import excerpt, located
 from jaxdiag.petrology.oxides import OXIDES, oxide_named
 from jaxdiag.petrology.samples import Amount, Phase, Sample, Samples, Values

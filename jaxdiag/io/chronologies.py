@@ -12,10 +12,10 @@ from jaxdiag._core.errors import InputError
 from jaxdiag.chronology.curves import CurvePoints
 from jaxdiag.chronology.model import Model
 from jaxdiag.io.curve_file import curve_finder
+from jaxdiag.io.date_cells import meaning_of
 from jaxdiag.io.date_table import Defaults, parse_date_table, read_date_table
 from jaxdiag.io.oxcal_model import read_oxcal_model
 from jaxdiag.io.oxcal_result import OxcalResult, read_oxcal_result
-from jaxdiag.io.table_cells import meaning_of
 from jaxdiag.io.text_files import PathLike, located, refuse_workbook
 
 _RESULT = re.compile(rb"^\W{0,3}(if\(!)?ocd\[\d+\]", re.MULTILINE)

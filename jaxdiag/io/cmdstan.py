@@ -17,6 +17,7 @@ from jaxdiag.io.cmdstan_chain import Chain, read_chain
 from jaxdiag.io.groups import dataset_from_arrays
 from jaxdiag.io.stan_terms import TOTALS, separate_log_densities
 
+_MOST_GIB = 16
 _ARRAY_ELEMENT = re.compile(r"\w+(\.[0-9]+)*")
 _OTHER_ELEMENT = re.compile(r"\w+([.:][0-9]+)*(\.real|\.imag)?")  # part of a tuple or a complex number
 _SAMPLE_STATS = {  # ArviZ's names
@@ -30,6 +31,11 @@ _SAMPLE_STATS = {  # ArviZ's names
 
 def read_cmdstan(paths: Sequence[Path]) -> xr.DataTree:
     """Read the chains in the order given, without their warm-up."""
+    if sum(path.stat().st_size for path in paths) > _MOST_GIB * 2**30:
+        raise InputError(
+            f"{listing(paths, 2)}: past the limit of {_MOST_GIB} GiB for one fit's CSV files, which are "
+            "held in memory. Thin the draws, or save them as netCDF."
+        )
     chains = [read_chain(path) for path in paths]
     _check_same_run(chains)
     variables = _variables(chains[0], np.stack([chain.draws for chain in chains]))

@@ -3,12 +3,15 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from jaxdiag._core.errors import InputError
+from jaxdiag.io.text_files import MIB
 
+_LONGEST_LINE = 256 * MIB
 _SETTING = re.compile(r'"?#\s*(\w+)\s*=\s*([^\s,;"]*)')
 _NOT_CHAINS = {
     "optimize": "the optimiser's output",
@@ -30,8 +33,7 @@ class Chain:
 def read_chain(path: Path) -> Chain:
     """Read a file, refusing one that is not a whole run of the sampler."""
     settings, lines = _split_comments(path)
-    _check_method(path, settings.get("method", "sample"))
-    columns = _columns(path, lines[0][1] if lines else "")
+    columns = _checked_header(path, settings, lines[0][1] if lines else "")
     if len(lines) == 1:
         raise InputError(f"{path} has a header but no draws. Did the sampler fail?")
     rows = _numbers(path, lines[1:], columns)
@@ -41,13 +43,19 @@ def read_chain(path: Path) -> Chain:
 def _split_comments(path: Path) -> tuple[dict[str, str], list[tuple[int, str]]]:
     """The settings in the comments, and the other lines with their numbers."""
     settings: dict[str, str] = {}
-    lines = []
+    lines: list[tuple[int, str]] = []
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, start=1):
+        for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), start=1):
+            if len(line) == _LONGEST_LINE:
+                raise InputError(
+                    f"{path}, line {number}: it is past the limit of {_LONGEST_LINE // MIB} MiB."
+                )
             text = line.strip().rstrip(",")  # spreadsheets pad short lines
             if setting := _SETTING.match(text):
                 settings.setdefault(setting[1].lower(), setting[2].lower())
             elif text and not text.startswith(("#", '"#')):
+                if not lines:  # before the rest of a large file of another kind is read
+                    _checked_header(path, settings, text)
                 lines.append((number, text))
     return settings, lines
 
@@ -56,13 +64,10 @@ def _fields(line: str) -> list[str]:
     return [field.strip().strip('"') for field in line.split(",")]
 
 
-def _check_method(path: Path, method: str) -> None:
-    if method != "sample":
+def _checked_header(path: Path, settings: dict[str, str], header: str) -> list[str]:
+    if (method := settings.get("method", "sample")) != "sample":
         what = _NOT_CHAINS.get(method, f"the output of method={method}")
         raise InputError(f"{path} holds {what}, not MCMC chains. Give the files of a run with method=sample.")
-
-
-def _columns(path: Path, header: str) -> list[str]:
     if "\0" in header or "\ufffd" in header:
         raise InputError(f"{path} is neither netCDF-4 nor UTF-8 text. Unpack it, or save it as UTF-8 CSV.")
     if "lp__" in header and re.search(r"[;\t|]", header):

@@ -10,7 +10,7 @@ import numpy as np
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import suggestion
 from jaxdiag.chronology.curves import CITATIONS, CurvePoints, points_of, shipped_name
-from jaxdiag.io.text_files import MIB, PathLike, excerpt, located, read_text
+from jaxdiag.io.text_files import MIB, PathLike, excerpt, is_file, located, read_text
 
 _LIMIT = 8 * MIB
 _COLUMNS = "cal BP, radiocarbon age and its error"
@@ -83,7 +83,7 @@ def curve_finder(folder: Path) -> Callable[[str], CurvePoints]:
 
     @functools.cache
     def find(name: str) -> CurvePoints:
-        if name.lower().endswith(".14c") and (folder / name).is_file():
+        if name.lower().endswith(".14c") and is_file(folder / name):
             return read_once((folder / name).resolve())
         if shipped_name(name):
             return points_of(name)

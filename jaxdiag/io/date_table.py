@@ -10,9 +10,10 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing
 from jaxdiag.chronology.curves import CurvePoints, points_of
 from jaxdiag.chronology.model import DeltaR, Event, Group, Model, RadiocarbonDate
-from jaxdiag.io import table_rows
+from jaxdiag.io import date_rows
+from jaxdiag.io.cells import is_missing, letters_of
 from jaxdiag.io.curve_file import curve_finder
-from jaxdiag.io.table_cells import is_missing, letters_of, number, truth, value_and_error
+from jaxdiag.io.date_cells import number, truth, value_and_error
 from jaxdiag.io.text_files import MIB, PathLike, excerpt, located, read_text
 
 _LIMIT = 32 * MIB
@@ -45,9 +46,9 @@ def read_date_table(path: PathLike, defaults: Defaults | None = None) -> Model:
 
 
 def parse_date_table(text: str, folder: Path, defaults: Defaults) -> Model:
-    layout = table_rows.find_layout(text)
+    layout = date_rows.find_layout(text)
     reader = _RowReader(folder, defaults, point_is_decimal=layout.separator == ",")
-    rows = [reader.row(cells, line) for line, cells in table_rows.rows(text, layout)]
+    rows = [reader.row(cells, line) for line, cells in date_rows.rows(text, layout)]
     notes = [f"Columns not used: {listing(layout.unused)}."] if layout.unused else []
     if defaults.curve and not any(row.date.curve is defaults.curve for row in rows):
         notes.append("Every row names another curve, so the default curve and ΔR were not used.")

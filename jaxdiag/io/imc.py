@@ -9,7 +9,7 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing
 from jaxdiag.io.mc_fit_options import read_options
 from jaxdiag.io.perplex_text import fortran_number, words_by_line
-from jaxdiag.io.text_files import excerpt, located
+from jaxdiag.io.text_files import excerpt, is_file, located
 from jaxdiag.petrology.oxides import oxide_named
 from jaxdiag.petrology.samples import Amount, Phase, Sample, Samples
 
@@ -48,7 +48,7 @@ def _options(path: Path, words: list[str]) -> tuple[dict[str, Any], list[str]]:
         raise InputError(f"{path} must start with the name of MC_fit's option file, or with none.")
     if name.lower() == "none":
         return {}, []
-    if not (path.parent / name).is_file():
+    if not is_file(path.parent / name):
         raise InputError(
             f"{path} names the option file {excerpt(name)}, which is not beside it. That file gives the "
             "units, so copy it there, or write none and pass --mass or --molar."

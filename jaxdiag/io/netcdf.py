@@ -11,6 +11,7 @@ import xarray as xr
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing
 
+_MOST_GIB, _MOST_GIB_IN_SLABS = 64, 4096
 _SMALL = 2**26  # bytes; below this, one read of each variable is quicker than several of its parts
 
 
@@ -23,11 +24,12 @@ def read_netcdf(path: Path, *, lazy: bool = False) -> xr.DataTree:
                     path, engine="h5netcdf", phony_dims="sort", decode_timedelta=False, cache=False
                 )
             )
+            _check_size(path, tree, lazy and "posterior" in tree.children)
             if lazy and tree.nbytes > _SMALL and "posterior" in tree.children:
                 unless_kept.pop_all()
             else:
                 tree.load()
-    except PermissionError:
+    except (InputError, PermissionError):
         raise
     except (OSError, KeyError, RuntimeError, ValueError) as error:  # h5py's errors for damaged files
         cause = str(error).partition("\n")[0]
@@ -40,6 +42,15 @@ def read_netcdf(path: Path, *, lazy: bool = False) -> xr.DataTree:
             "Save the whole fit with its to_netcdf method, not one of its groups."
         )
     return tree
+
+
+def _check_size(path: Path, tree: xr.DataTree, lazy: bool) -> None:
+    """By the sizes that it declares, since a compressed file can unpack to far more than its own."""
+    if tree.nbytes > (most := _MOST_GIB_IN_SLABS if lazy else _MOST_GIB) * 2**30:
+        advice = "Split it by variable." if lazy else "Give its path to jd.check, or read it with lazy=True."
+        raise InputError(
+            f"{path} unpacks to {tree.nbytes / 2**30:,.0f} GiB, past the limit of {most:,} GiB. {advice}"
+        )
 
 
 def _with_little_read_ahead(path: Path) -> closing[Any]:

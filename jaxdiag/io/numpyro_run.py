@@ -19,9 +19,7 @@ try:
     from numpyro.infer import HMC, MCMC, BarkerMH
     from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "This needs NumPyro. Install it with: pip install 'jaxdiag[numpyro]'"
-    ) from error
+    raise ModuleNotFoundError("This needs NumPyro. Install it with: pip install numpyro") from error
 
 from jaxdiag.io.arguments import Call
 from jaxdiag.io.numpyro_priors import Shifted, parameters_of

@@ -55,6 +55,11 @@ def excerpt(text: str) -> str:
     return repr(text if len(text) <= 40 else f"{text[:37]}...")
 
 
+def is_file(path: Path) -> bool:
+    """For a name that another file gave. ``Path.is_file`` raises if it is too long."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
 def refuse_workbook(path: Path) -> None:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{path} is a workbook. Save its sheet as “CSV UTF-8”.")

@@ -105,6 +105,8 @@ def _phm(body: str, header: _Header, name: str) -> Grid:
     wanted = ["Name", *wanted, *amounts, *(axis for axis in _AXES if axis in header.columns)]
     table = _table(body, header, [header.columns.index(column) for column in wanted])
     table = table.rename(columns=dict(enumerate(header.columns)))
+    if table["Name"].isna().any():
+        raise InputError("one of its rows has no name.")
     names, table = table["Name"].astype(str), numbers_in(table.drop(columns="Name"))
 
     starts = names.isin(["system", _FAILED]).to_numpy()

@@ -11,6 +11,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
+from jaxdiag._core.blocks import padded_blocks
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import is_traced
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
@@ -93,12 +94,11 @@ def _in_blocks(problem: Problem, copies: Observed, starts: Array, *how: Any) -> 
     problem, copies, starts = not_differentiable((problem, copies, starts), "A fit")
     if is_traced(problem, copies, starts) or jax.default_backend() != "cpu":
         return _batch(problem, copies, starts, *how)
-    rows = np.pad(np.arange(len(starts)), (0, -len(starts) % _BLOCK), mode="edge").reshape(-1, _BLOCK)
+    rows = padded_blocks(np.arange(len(starts)), _BLOCK)
     inputs = jax.device_get((copies, starts))
     blocks = [_batch(problem, *jax.tree.map(itemgetter(block), inputs), *how) for block in rows]
-    join: Any = (
-        jnp.concatenate if is_traced(blocks) else np.concatenate
-    )  # a model may close over a traced value
+    # A model may close over a traced value.
+    join: Any = jnp.concatenate if is_traced(blocks) else np.concatenate
     return jax.device_put(jax.tree.map(lambda *parts: join(parts)[: len(starts)], *blocks))
 
 

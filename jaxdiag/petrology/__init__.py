@@ -6,8 +6,8 @@ from jaxdiag.petrology.interpolation import Assemblage, Cells, cells, interpolat
 from jaxdiag.petrology.inversion import Inversion, invert
 from jaxdiag.petrology.matching import Names, match
 from jaxdiag.petrology.options import Options
-from jaxdiag.petrology.oxides import mass_fractions, molar_mass, mole_fractions
-from jaxdiag.petrology.samples import Phase, Sample, Samples, Values, as_observed
+from jaxdiag.petrology.oxides import mass_fractions, mole_fractions
+from jaxdiag.petrology.samples import Phase, Sample, Samples, Values
 
 __all__ = [
     "Assemblage",
@@ -21,13 +21,11 @@ __all__ = [
     "Sample",
     "Samples",
     "Values",
-    "as_observed",
     "cells",
     "compare",
     "interpolate",
     "invert",
     "mass_fractions",
     "match",
-    "molar_mass",
     "mole_fractions",
 ]

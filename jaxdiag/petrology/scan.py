@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from scipy import ndimage
 
+from jaxdiag._core.blocks import padded_blocks
 from jaxdiag.misfit import Misfit, Problem
 from jaxdiag.petrology.comparison import Comparison
 
@@ -60,7 +61,7 @@ def _scored(
 ) -> Scan:
     conditions = np.column_stack([pressure.ravel(), temperature.ravel()])
     places = conditions if places is None else places
-    rows = np.pad(np.arange(len(places)), (0, -len(places) % _BLOCK)).reshape(-1, _BLOCK)
+    rows = padded_blocks(np.arange(len(places)), _BLOCK)
     blocks = [_block(problem, places[block], conditions[block]) for block in rows]
     found = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(places)].reshape(pressure.shape), *blocks)
     return Scan(pressure, temperature, places, *found)

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from matplotlib.axes import Axes
 
-from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import Status
-from jaxdiag._core.text import suggestion
+from jaxdiag._core.text import check_known
 from jaxdiag.plot.stacked import DARK, FLAGGED, GROUP, MOST_ROWS, Line, draw_stack
 from jaxdiag.report import AgreementReport
 from jaxdiag.report.agreement_tables import NOT_JUDGED
@@ -23,8 +22,7 @@ def agreement(
     lines = list(_lines(report))
     known = [line.name for line in lines]
     for name in names or ():
-        if name not in known:
-            raise InputError(f"There is no date or group named {name!r}. {suggestion(name, known)}")
+        check_known(name, known, "date or group named")
     chosen = [line for line in lines if names is None or line.name in names]
     kept = sorted(sorted(range(len(chosen)), key=lambda at: chosen[at].colour != FLAGGED)[:MOST_ROWS])
     totals = report.totals.dropna(subset="agreement")

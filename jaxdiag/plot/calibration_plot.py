@@ -3,8 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import suggestion
+from jaxdiag._core.text import check_known
 from jaxdiag.chronology import lone_dates
 from jaxdiag.chronology.curves import points_of
 from jaxdiag.chronology.evaluation import measured
@@ -25,8 +24,8 @@ def calibration(
 ) -> Axes:
     """Plot a report's only date, or the one with this ``name``, against the curve. Several are stacked."""
     names = list(report.table.index)
-    if name is not None and name not in names:
-        raise InputError(f"There is no date named {name!r}. {suggestion(name, names)}")
+    if name is not None:
+        check_known(name, names, "date named")
     chosen = list(range(len(names))) if name is None else [names.index(name)]
     dates, rows = [report.dates[at] for at in chosen[:MOST_ROWS]], report.table.iloc[chosen[:MOST_ROWS]]
     lone = lone_dates.likelihoods(dates, report.model)

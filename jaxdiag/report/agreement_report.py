@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
+from rich.console import RenderableType
+from rich.text import Text
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress, silent
@@ -26,9 +28,10 @@ from jaxdiag.report.agreement_tables import (
     sequence_verdict,
     tables,
 )
-from jaxdiag.report.agreement_text import render
+from jaxdiag.report.agreement_text import render, total_lines
 from jaxdiag.report.calibration_report import curves_of
 from jaxdiag.report.date_ranges import with_plain_ranges
+from jaxdiag.report.layout import View
 from jaxdiag.report.oxcal_indices import recompute
 from jaxdiag.report.phase_tables import (
     duration_table,
@@ -37,12 +40,15 @@ from jaxdiag.report.phase_tables import (
     influence_table,
     left_out_table,
 )
-from jaxdiag.report.render import json_rows, plain_text
+from jaxdiag.report.readable import OfDates
+from jaxdiag.report.render import json_rows, tally
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AgreementReport:
+class AgreementReport(OfDates):
     """The result of :func:`jaxdiag.report.agreement`. Print it to read it. Indices are fractions."""
+
+    kind = "agreement"
 
     table: pd.DataFrame
     """One row for each measurement, indexed by name."""
@@ -107,7 +113,6 @@ class AgreementReport:
         return self.judged and all(part["verdict"].isin(["ok", *NOT_JUDGED]).all() for part in parts)
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain values that strict JSON can hold, with None for what is undefined."""
         parts = {"rows": self.table, "groups": self.groups, "events": self.events}
         extras = {"durations": self.durations, "influence": self.influence, "left_out": self.left_out}
         indices = {
@@ -139,12 +144,20 @@ class AgreementReport:
         rows = [{"part": key, **row} for key, part in parts.items() for row in json_rows(part)]
         return spreadsheet.to_csv(pd.DataFrame(rows).set_index("name"), bp=bp)
 
-    def to_text(self, *, fold: bool = True, bp: bool = False) -> str:
-        """The report for people. ``fold=False`` shows every row of a long table, and ``bp`` uses cal BP."""
-        return plain_text(render(self, fold=fold, bp=bp))
+    def in_short(self) -> list[Text]:
+        events = self.events[self.events["verdict"] != "ok"]
+        parts = {"Measurements": self.table, "Groups": self.groups, "Events": events}
+        return [
+            *total_lines(self),
+            *(tally(name, part["verdict"]) for name, part in parts.items() if len(part)),
+        ]
 
-    def __repr__(self) -> str:
-        return self.to_text()
+    def settings(self) -> dict[str, Any]:
+        curves = [*self.curves, *self.outcome.oxcal_curves]
+        return {"curves": curves, "resolution in years": self.resolution, "OxCal": self.outcome.oxcal_version}
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(self, view)
 
 
 def agreement(

@@ -6,10 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from rich.console import Group
+from rich.console import RenderableType
 from rich.text import Text
 
-from jaxdiag._core.text import listing, printable
+from jaxdiag._core.text import counted, listing, printable
 from jaxdiag.chronology.model import POOLED
 from jaxdiag.report import date_ranges
 from jaxdiag.report.agreement_tables import (
@@ -23,13 +23,17 @@ from jaxdiag.report.agreement_tables import (
     UNSETTLED,
 )
 from jaxdiag.report.date_ranges import range_lines
+from jaxdiag.report.layout import View, advice, spaced, title
 from jaxdiag.report.phase_tables import duration_text, influence_text, left_out_text
-from jaxdiag.report.render import explained, folded, not_shown, spaced, styled_verdict, tall_columns
+from jaxdiag.report.render import explained, folded, not_shown, styled_verdict, tall_columns
 
 if TYPE_CHECKING:
     from jaxdiag.report.agreement_report import AgreementReport
 
-_BORDERLINE = "within 5 points of 60%, so OxCal, which samples a sequence, may put it on the other side"
+_BORDERLINE = (
+    "within 5 points of 60%, so OxCal, which samples a sequence, may put it on the other side. Look at "
+    "the samples and their context"
+)
 _ROW_EXPLANATIONS = date_ranges.EXPLANATIONS | {
     POOR: "A is below 60%. That is a working rule, which up to 1 in 5 sound dates fail, so look at the "
     "sample and its context before you question a date",
@@ -49,8 +53,8 @@ _GROUP_EXPLANATIONS = {
 }
 
 
-def render(report: "AgreementReport", *, fold: bool, bp: bool, in_shell: bool = False) -> Group:
-    sections = [list(_head(report))]
+def render(report: "AgreementReport", view: View) -> RenderableType:
+    sections: list[list[RenderableType]] = [[*_head(report), *total_lines(report)]]
     for table, cells in (
         (report.groups, _group_cells),
         (report.table, partial(_row_cells, both_ranges=report.has_sequences)),
@@ -58,28 +62,27 @@ def render(report: "AgreementReport", *, fold: bool, bp: bool, in_shell: bool = 
     ):
         if len(table):
             rows = table.reset_index().assign(position=range(len(table)))
-            shown = folded(rows) if fold else rows
-            sections.append([tall_columns(cells(shown, bp)), *not_shown(rows, shown, in_shell)])
+            shown = folded(rows, view)
+            sections.append([tall_columns(cells(shown, view.bp)), *not_shown(rows, shown, view)])
     extras = duration_text(report.durations), influence_text(report.influence), left_out_text(report.left_out)
-    return spaced([*sections, *map(list, extras), list(_remarks(report))])
+    return spaced([*sections, *map(list, extras), [*advice(_advice(report)), *_remarks(report)]])
 
 
 def percent(value: float, recomputed: bool = True) -> str:
     return "" if math.isnan(value) else f"{value:.1%}{'' if recomputed else '*'}"
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _head(report: "AgreementReport") -> Iterator[Text]:
-    groups = f", {_counted(len(report.groups), 'group')}" if len(report.groups) else ""
-    yield Text(f"Agreement: {_counted(len(report.table), 'measurement')}{groups}", style="bold")
+    groups = f", {counted(len(report.groups), 'group')}" if len(report.groups) else ""
+    yield title("Agreement", f": {counted(len(report.table), 'measurement')}{groups}")
     if version := report.outcome.oxcal_version:
         yield Text(f"Recomputed from the results of {printable(version)}")
     yield from (Text(printable(curve)) for curve in report.outcome.oxcal_curves)
     if report.resolution:
         yield from date_ranges.curve_lines(report.curves, report.resolution)
+
+
+def total_lines(report: "AgreementReport") -> Iterator[Text]:
     for total in report.totals.itertuples():
         printed = f" (OxCal {percent(total.printed_agreement)})" * (
             total.recomputed and total.printed_agreement >= 0
@@ -102,10 +105,10 @@ def _indices(rows: pd.DataFrame) -> tuple[list[str], list[str]]:
 
 def _ranges(rows: pd.DataFrame, bp: bool, fallback: str | None = None) -> dict[str, list[Any]]:
     cells = {}
-    for title, level in (("68.3%", 68), ("95.4%", 95)):
+    for heading, level in (("68.3%", 68), ("95.4%", 95)):
         ranges = rows[f"ranges_{level}"]
         pairs = zip(ranges, rows[f"{fallback}_{level}"] if fallback else ranges, strict=True)
-        cells[title] = [range_lines(modelled or unmodelled, bp=bp) for modelled, unmodelled in pairs]
+        cells[heading] = [range_lines(modelled or unmodelled, bp=bp) for modelled, unmodelled in pairs]
     return cells
 
 
@@ -164,7 +167,7 @@ def _event_cells(rows: pd.DataFrame, bp: bool) -> dict[str, list[Any]]:
     }
 
 
-def _remarks(report: "AgreementReport") -> Iterator[Text]:
+def _advice(report: "AgreementReport") -> Iterator[Text]:
     groups, rows = report.groups, report.table
     if not report.judged:
         hint = "" if report.outcome.oxcal_version else " Put dates of one event in a group, or a Combine."
@@ -178,6 +181,10 @@ def _remarks(report: "AgreementReport") -> Iterator[Text]:
     yield from explained(groups["verdict"], _GROUP_EXPLANATIONS)
     yield from _failed_tests(groups[~groups["kind"].isin(POOLED)])
     yield from explained(pd.concat([rows["verdict"], report.events["verdict"]]), _ROW_EXPLANATIONS)
+
+
+def _remarks(report: "AgreementReport") -> Iterator[Text]:
+    groups, rows = report.groups, report.table
     if rows["ranges_95"].notna().any():
         some_lone = rows["ranges_95"].isna().any()
         yield Text(

@@ -11,11 +11,13 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import Names, as_names, listing, printable, suggestion
+from jaxdiag._core.text import Names, as_names, counted, listing, printable, suggestion
 from jaxdiag.parallel import joined
 from jaxdiag.report.fit import lazily, open_fit
+from jaxdiag.report.layout import View, columns, spaced, title
 from jaxdiag.report.observations import each_element, each_group
-from jaxdiag.report.render import Readable, columns, fit_size, json_rows, spaced
+from jaxdiag.report.readable import Readable
+from jaxdiag.report.render import fit_size, json_rows
 from jaxdiag.report.rows import nested_index, why_undefined
 from jaxdiag.report.scaled import Choice, choose
 from jaxdiag.report.selection import names_in
@@ -30,6 +32,8 @@ _MARKS = {"high": ("*", "bold red"), "unknown": ("?", "cyan")}
 @dataclass(frozen=True, repr=False, eq=False)
 class AttributionReport(Readable):
     """The result of :func:`jaxdiag.report.attribution`. Print it to read it."""
+
+    kind = "attribution"
 
     values: pd.DataFrame
     """Variables by (component, term). ``values["prior"]`` is the matrix of prior terms."""
@@ -75,17 +79,16 @@ class AttributionReport(Readable):
         return levels(part.to_numpy(), self.noise.loc[part.index, part.columns].to_numpy(), self.threshold)
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain values that strict JSON can hold, with None for what is undefined."""
         rest = ("undefined", "hierarchical", "threshold", "chains", "draws")
         return {"rows": json_rows(self.table)} | {key: getattr(self, key) for key in rest}
 
-    def _render(self, fold: bool) -> RenderableType:
+    def laid_out(self, view: View) -> RenderableType:
         size = f"{fit_size(self.chains, self.draws)}, threshold {self.threshold:g}"
-        heading = Text.assemble(("Power-scaling sensitivity to each term alone", "bold"), f": {size}")
-        matrices = [list(self._matrix(c, fold)) for c in self.values.columns.unique("component")]
+        heading = title("Power-scaling sensitivity to each term alone", f": {size}")
+        matrices = [list(self._matrix(c, view.fold)) for c in self.values.columns.unique("component")]
         return spaced([[heading], *matrices, list(self._notes())])
 
-    def _matrix(self, component: str, fold: bool) -> Iterator[Text]:
+    def _matrix(self, component: str, fold: bool) -> Iterator[RenderableType]:
         part = self.strongest([component], *((_MOST_ROWS, _MOST_COLUMNS) if fold else (None, None)))
         values, found = part[component], self.levels_of(part)
         titles = [printable(t) + "†" * (component == "prior" and t in self.hierarchical) for t in values]
@@ -96,7 +99,7 @@ class AttributionReport(Readable):
         yield columns([component, *titles], lines)
         if values.shape != (whole := self.values[component].shape):
             yield Text(
-                f"The largest of {whole[0]:,} variables × {whole[1]:,} term{'s' * (whole[1] > 1)}. "
+                f"The largest of {whole[0]:,} variables × {counted(whole[1], 'term')}. "
                 "to_text(fold=False) shows all."
             )
 
@@ -164,7 +167,7 @@ def attribution(
         scale = partial(scale_in_blocks, np.stack(list(terms.values()), axis=-1), None)
         names, result = selection.names, joined(list(selection.each_slab(scale, fit.posterior)))
     index = pd.Index(names, name="name")
-    titles = nested_index([(component, title) for component, _, title in terms], ["component", "term"])
+    titles = nested_index([(component, heading) for component, _, heading in terms], ["component", "term"])
     hierarchical = choice.scaled["prior"].hierarchical
     return AttributionReport(
         values=pd.DataFrame(result.value, index, titles),
@@ -173,7 +176,7 @@ def attribution(
             n: why_undefined(s) for n, s in zip(names, result.status[:, 0].tolist(), strict=True) if s
         },
         hierarchical=[
-            title for component, name, title in terms if component == "prior" and name in hierarchical
+            heading for component, name, heading in terms if component == "prior" and name in hierarchical
         ],
         threshold=float(threshold),
         chains=fit.size[0],
@@ -195,5 +198,5 @@ def _columns(
             parts = {name: choice.sums[component].of([name])}  # which also checks it
             if name in cuts and home[name] == component:
                 parts = each_element(term) if cuts[name] is None else each_group(term, cuts[name])
-            found |= {(component, name, title): values for title, values in parts.items()}
+            found |= {(component, name, heading): values for heading, values in parts.items()}
     return found

@@ -1,7 +1,9 @@
 """Many fits, checked into one table."""
 
+import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,23 +14,18 @@ from rich.text import Text
 from jaxdiag._core.compiled import make_room_for
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress, silent
-from jaxdiag._core.text import Names, listing, printable
+from jaxdiag._core.text import Names, counted, listing, printable
 from jaxdiag.io.folders import fits_in
 from jaxdiag.io.groups import as_paths, is_path
 from jaxdiag.report import convergence_verdicts, sensitivity_verdicts, spreadsheet
+from jaxdiag.report.check_report import ONLY_SELECTED, is_to_be_scaled
 from jaxdiag.report.convergence_analysis import convergence
 from jaxdiag.report.fit import Fit, lazily, open_fit
-from jaxdiag.report.render import (
-    Readable,
-    columns,
-    folded,
-    json_rows,
-    not_shown,
-    number,
-    spaced,
-    styled_verdict,
-)
-from jaxdiag.report.rows import CONSTANT, not_ok
+from jaxdiag.report.layout import View, advice, columns, spaced, title
+from jaxdiag.report.numbers import number
+from jaxdiag.report.readable import Judged
+from jaxdiag.report.render import folded, json_rows, not_shown, styled_verdict, tally
+from jaxdiag.report.rows import judged_verdicts, not_ok
 from jaxdiag.report.sensitivity_analysis import check_threshold, sensitivity
 
 ERROR, NOT_CHECKED, LONE_CHAIN = "error", "not-checked", "inconclusive"
@@ -38,8 +35,10 @@ _COLUMNS = ["verdict", "convergence", "sensitivity", *_NUMBERS, *_COUNTS, "flagg
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BatchReport(Readable):
+class BatchReport(Judged):
     """The result of :func:`jaxdiag.report.batch`. Print it to read it."""
+
+    kind = "batch"
 
     table: pd.DataFrame
     """One row for each fit, with its worst verdicts and values."""
@@ -56,14 +55,16 @@ class BatchReport(Readable):
         return bool((self.table["verdict"] == "ok").all())
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain values that strict JSON can hold, with None for what is undefined."""
         return {"rows": json_rows(self.table), "ok": self.ok, "notes": self.notes}
 
     def to_csv(self) -> str:
         return spreadsheet.to_csv(self.table)
 
-    def _render(self, fold: bool) -> RenderableType:
-        return render(self, fold=fold)
+    def in_short(self) -> list[Text]:
+        return [tally("Fits", self.table["verdict"])]
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(_without_folder(self) if view.shared else self, view)
 
 
 def batch(
@@ -117,7 +118,7 @@ def _findings(fit: Fit, scaling: dict[str, Any], **shared: Any) -> Iterator[tupl
     )
     yield from {"convergence": first, "rhat": rows["rhat"].max(), "flagged": listing(flagged, 3)}.items()
     yield from rows[["ess_bulk", "ess_tail"]].min().items()
-    if fit.log_densities or scaling["prior"] is not None or scaling["likelihood"] is not None:
+    if is_to_be_scaled(fit, scaling["prior"], scaling["likelihood"]):
         rows = sensitivity(fit, **scaling, **shared).table
         second = _worst(rows, sensitivity_verdicts.ADVICE)
         yield from {"prior": rows["prior"].max(), "flagged": listing(flagged or not_ok(rows), 3)}.items()
@@ -134,14 +135,26 @@ def _doubts(data: Any, row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _worst(table: pd.DataFrame, most_pressing_first: Mapping[str, str]) -> str:
-    found = set(table.loc[table["reason"] != CONSTANT, "verdict"])
+    found = set(judged_verdicts(table))
     return next((verdict for verdict in most_pressing_first if verdict in found), "undefined")
 
 
-def render(report: BatchReport, *, fold: bool = True, in_shell: bool = False) -> RenderableType:
+def _without_folder(report: BatchReport) -> BatchReport:
+    folders = [path.parent for path in map(Path, report.table.index) if path.is_absolute()]
+    if not folders or not (common := Path(os.path.commonpath(folders))).name:
+        return report
+
+    def shortened(text: str) -> str:
+        return text.replace(f"{common}{os.sep}", "")
+
+    table = report.table.rename(index=shortened)
+    return replace(report, table=table.assign(error=table["error"].map(shortened, na_action="ignore")))
+
+
+def render(report: BatchReport, view: View) -> RenderableType:
     rows = report.table.assign(position=range(len(report.table)))
-    shown = folded(rows) if fold else rows
-    tally = ", ".join(f"{count:,} {verdict}" for verdict, count in rows["verdict"].value_counts().items())
+    shown = folded(rows, view)
+    counts = ", ".join(f"{count:,} {verdict}" for verdict, count in rows["verdict"].value_counts().items())
     titles = [
         "fit",
         "chains",
@@ -155,13 +168,13 @@ def render(report: BatchReport, *, fold: bool = True, in_shell: bool = False) ->
     ]
     return spaced(
         [
-            [Text.assemble((f"{len(rows):,} fit{'s' * (len(rows) > 1)}", "bold"), f": {tally}")],
-            [columns(titles, list(map(_cells, shown.itertuples()))), *not_shown(rows, shown, in_shell)],
+            [title(counted(len(rows), "fit"), f": {counts}")],
+            [columns(titles, list(map(_cells, shown.itertuples()))), *not_shown(rows, shown, view)],
             [
                 Text(printable(f"{name}: {cause}".replace(f"{name}: {name}", name)))
                 for name, cause in shown["error"].dropna().items()
             ],
-            [Text(_how_to_read(in_shell)), *map(Text, report.notes)],
+            [*advice([Text(_how_to_read(view))]), *map(Text, report.notes)],
         ]
     )
 
@@ -186,8 +199,8 @@ def _cells(row: Any) -> list[Text]:
     ]
 
 
-def _how_to_read(in_shell: bool) -> str:
-    command = "jaxdiag check, given all of a fit's files," if in_shell else "jd.check(fit)"
+def _how_to_read(view: View) -> str:
+    command = "jaxdiag check, given all of a fit's files," if view.command else "jd.check(fit)"
     return f"Each cell is the worst over a fit's variables. {command} gives the rest, and what to do."
 
 
@@ -204,4 +217,4 @@ def _notes(report: BatchReport) -> Iterator[str]:
         if names := list(rows.index[applies.fillna(False).to_numpy(bool)]):
             yield f"{remark}: {listing(names, 3)}."
     if report.selected:
-        yield "Only the selected variables were checked. Poor convergence of another would undermine them."
+        yield ONLY_SELECTED

@@ -71,9 +71,8 @@ def _with_flat_prior(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
         name = str(term_name).removeprefix(f"{TOTALS['log_prior']}_")
         if name not in posterior.data_vars:
             continue
-        places, constant = pairing(term, posterior[name]), _never_varies(term)
-        if constant.any():
-            names = element_names(posterior[name])
+        if (constant := _never_varies(term)).any():
+            names, places = element_names(posterior[name]), pairing(term, posterior[name])
             # A multivariate prior has one value for all of its variable's elements.
             flat.update(
                 itertools.compress(

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-from rich.console import Group
+from rich.console import RenderableType
 from rich.text import Text
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import counted
 from jaxdiag.chronology import lone_dates
 from jaxdiag.chronology.calendar import cal_bp
 from jaxdiag.chronology.curves import CurvePoints, points_of
@@ -19,12 +20,16 @@ from jaxdiag.io.chronologies import read_dates
 from jaxdiag.io.text_files import PathLike
 from jaxdiag.report import date_ranges, spreadsheet
 from jaxdiag.report.date_ranges import range_lines, year_text
-from jaxdiag.report.render import explained, folded, json_rows, not_shown, plain_text, spaced, tall_columns
+from jaxdiag.report.layout import View, advice, spaced, title
+from jaxdiag.report.readable import OfDates
+from jaxdiag.report.render import explained, folded, json_rows, not_shown, tall_columns, tally
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CalibrationReport:
+class CalibrationReport(OfDates):
     """The result of :func:`jaxdiag.report.calibration`. Print it to read it."""
+
+    kind = "calibration"
 
     table: pd.DataFrame
     """One row for each date, indexed by name."""
@@ -40,7 +45,6 @@ class CalibrationReport:
         return bool((self.table["verdict"] == "ok").all())
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain values that strict JSON can hold, with None for what is undefined."""
         rows = date_ranges.with_plain_ranges(json_rows(self.table))
         about = {"curves": self.curves, "resolution": self.model.resolution, "notes": self.notes}
         return {"rows": rows, "ok": self.ok, **about}
@@ -48,12 +52,14 @@ class CalibrationReport:
     def to_csv(self, *, bp: bool = False) -> str:
         return spreadsheet.to_csv(self.table, bp=bp)
 
-    def to_text(self, *, fold: bool = True, bp: bool = False) -> str:
-        """The report for people. ``fold=False`` shows every row of a long table, and ``bp`` uses cal BP."""
-        return plain_text(render(self, fold=fold, bp=bp))
+    def in_short(self) -> list[Text]:
+        return [tally("Dates, by whether they lie within their curve", self.table["verdict"])]
 
-    def __repr__(self) -> str:
-        return self.to_text()
+    def settings(self) -> dict[str, Any]:
+        return {"curves": list(self.curves), "resolution in years": self.model.resolution}
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(self, view)
 
 
 def calibration(
@@ -108,11 +114,10 @@ def _row(date: Date, summary: Summary) -> dict[str, Any]:
     }
 
 
-def render(report: CalibrationReport, *, fold: bool, bp: bool, in_shell: bool = False) -> Group:
+def render(report: CalibrationReport, view: View) -> RenderableType:
     rows = report.table.reset_index().assign(position=range(len(report.table)))
-    shown = folded(rows) if fold else rows
-    count = len(rows)
-    head = [Text(f"Calibration: {count:,} date{'s' * (count != 1)}", style="bold")]
+    shown = folded(rows, view)
+    bp, head = view.bp, [title("Calibration", f": {counted(len(rows), 'date')}")]
     head += date_ranges.curve_lines(report.curves, report.model.resolution)
     texts = [measured(report.dates[at]) for at in shown["position"]]
     cells: dict[str, list[Any]] = {
@@ -128,6 +133,9 @@ def render(report: CalibrationReport, *, fold: bool, bp: bool, in_shell: bool = 
         "median": [year_text(year, bp=bp) for year in shown["median"]],
         "verdict": ["" if verdict == "ok" else verdict for verdict in shown["verdict"]],
     }
-    body = [tall_columns(cells), *not_shown(rows, shown, in_shell)]
-    remarks = [*explained(report.table["verdict"], date_ranges.EXPLANATIONS), *map(Text, report.notes)]
+    body: list[RenderableType] = [tall_columns(cells), *not_shown(rows, shown, view)]
+    remarks = [
+        *advice(explained(report.table["verdict"], date_ranges.EXPLANATIONS)),
+        *map(Text, report.notes),
+    ]
     return spaced([head, body, remarks])

@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 from rich.console import RenderableType
+from rich.text import Text
 
 from jaxdiag.convergence import Stratified
 from jaxdiag.report.convergence_text import notes, render
-from jaxdiag.report.render import Readable, json_rows
-from jaxdiag.report.rows import constants_in, not_ok
+from jaxdiag.report.layout import View
+from jaxdiag.report.readable import Judged
+from jaxdiag.report.render import json_rows, tally
+from jaxdiag.report.rows import constants_in, judged_verdicts, not_ok
 
 
 class Divergences(NamedTuple):
@@ -18,8 +21,10 @@ class Divergences(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ConvergenceReport(Readable):
+class ConvergenceReport(Judged):
     """The result of :func:`jaxdiag.report.convergence`. Print it to read it."""
+
+    kind = "convergence"
 
     table: pd.DataFrame
     """One row for each element, indexed by name, in the posterior's order."""
@@ -58,7 +63,6 @@ class ConvergenceReport(Readable):
         return list(notes(self))
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain values that strict JSON can hold, with None for what is undefined."""
         return {
             "rows": json_rows(self.table),
             "ok": self.ok,
@@ -71,5 +75,11 @@ class ConvergenceReport(Readable):
             "notes": self.notes,
         }
 
-    def _render(self, fold: bool) -> RenderableType:
-        return render(self, fold=fold)
+    def in_short(self) -> list[Text]:
+        return [tally("Convergence", judged_verdicts(self.table))]
+
+    def settings(self) -> dict[str, Any]:
+        return {"R-hat": self.rhat_kind, "stratified by": self.by}
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(self, view)

@@ -20,17 +20,9 @@ from jaxdiag.report.convergence_verdicts import (
     LEVEL,
     whole_draws,
 )
-from jaxdiag.report.render import (
-    columns,
-    fit_size,
-    folded,
-    not_shown,
-    number,
-    row_remarks,
-    spaced,
-    styled_verdict,
-    with_error,
-)
+from jaxdiag.report.layout import Table, View, advice, columns, spaced, title
+from jaxdiag.report.numbers import number, with_error
+from jaxdiag.report.render import fit_size, folded, not_shown, row_remarks, styled_verdict
 from jaxdiag.report.rows import CONSTANT, round_up
 from jaxdiag.report.segment_words import where_segments_differ
 
@@ -40,16 +32,19 @@ if TYPE_CHECKING:
 _MOST_DETAILS = 3
 
 
-def render(report: ConvergenceReport, *, fold: bool = True, in_shell: bool = False) -> RenderableType:
+def render(report: ConvergenceReport, view: View) -> RenderableType:
     rows = ranked(report.table)
-    shown = folded(rows) if fold else rows
+    shown = folded(rows, view)
     return spaced(
         [
             list(_heading(report)),
-            [_table(shown), *not_shown(rows, shown, in_shell)] if len(rows) else [],
-            *(list(_advice(report, *group)) for group in rows.groupby("verdict", sort=False)),
+            [_table(shown), *not_shown(rows, shown, view)] if len(rows) else [],
+            *(
+                advice(_advice(report, *group), "Convergence")
+                for group in rows.groupby("verdict", sort=False)
+            ),
             list(_estimators(shown)) if "paper_rule" in rows and len(rows) else [],
-            [*map(Text, notes(report)), *row_remarks(report.table, report.sampler)],
+            [*advice(map(Text, notes(report)), "Convergence"), *row_remarks(report.table, report.sampler)],
         ]
     )
 
@@ -99,7 +94,7 @@ def notes(report: ConvergenceReport) -> Iterator[str]:
 
 def _heading(report: ConvergenceReport) -> Iterator[Text]:
     by = f", in strata of {printable(report.by)}" if report.by else ""
-    yield Text.assemble(("Convergence", "bold"), f": {fit_size(report.chains, report.draws)}{by}")
+    yield title("Convergence", f": {fit_size(report.chains, report.draws)}{by}")
     rhat = "R-hat" if report.rhat_kind == "split" else "nested R-hat"
     yield Text(
         f"Flags: {rhat} > {LARGEST_RHAT}{' beyond chance' * report.pooled}, any ESS < {LEAST_ESS}, "
@@ -109,7 +104,7 @@ def _heading(report: ConvergenceReport) -> Iterator[Text]:
         yield Text("Divergences: {:,} of {:,} transitions".format(*report.divergences))
 
 
-def _table(rows: pd.DataFrame) -> Text:
+def _table(rows: pd.DataFrame) -> Table:
     lines = [
         [
             Text(printable(row.Index)),
@@ -125,13 +120,13 @@ def _table(rows: pd.DataFrame) -> Text:
 
 
 def _advice(report: ConvergenceReport, verdict: str, rows: pd.DataFrame) -> Iterator[Text]:
-    advice = ADVICE[verdict]
+    words = ADVICE[verdict]
     if verdict == "low-ess":
         needed = round_up(report.draws * LEAST_ESS / report.table[list(ESS_COLUMNS)].min(axis=None))
-        advice += f" At this rate, each chain needs at least {needed:,} draws."
+        words += f" At this rate, each chain needs at least {needed:,} draws."
     if verdict == "ok" and not report.table["verdict"].isin(["ok", "undefined"]).all():
-        advice = "These pass, but they come from the same chains as those that do not."
-    yield Text.assemble(styled_verdict(verdict), f" ({len(rows):,}): {advice}")
+        words = "These pass, but they come from the same chains as those that do not."
+    yield Text.assemble(styled_verdict(verdict), f" ({len(rows):,}): {words}")
     if verdict == "undefined":
         for reason, members in rows.groupby("reason", sort=False):
             yield Text(f"  {listing(members.index, 5)}: {reason}.")
@@ -141,7 +136,7 @@ def _advice(report: ConvergenceReport, verdict: str, rows: pd.DataFrame) -> Iter
             yield Text(f"  {printable(row.Index)}: {row.reason}{where}.")
 
 
-def _estimators(rows: pd.DataFrame) -> Iterator[Text]:
+def _estimators(rows: pd.DataFrame) -> Iterator[RenderableType]:
     yield Text("The paper's estimators: E1 is the plain mean, and E2 the stratified mean", style="bold")
     lines = [
         [

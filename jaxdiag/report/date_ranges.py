@@ -10,6 +10,7 @@ from jaxdiag._core.status import UNDEFINED, Status
 from jaxdiag._core.text import printable
 from jaxdiag.chronology.calendar import cal_bp, era_and_number, rounded_outward, year_label
 from jaxdiag.chronology.curves import CurvePoints
+from jaxdiag.chronology.ranges import ONE_SIGMA, TWO_SIGMA
 from jaxdiag.chronology.summaries import Interval
 
 OFF_CURVE, CURVE_END = "off-curve", "curve-end"
@@ -41,10 +42,15 @@ def interval_text(interval: Interval, *, bp: bool) -> str:
 
 
 def range_lines(intervals: Sequence[Interval] | None, *, bp: bool) -> list[str]:
-    """One line for each interval, with its probability if there are several."""
+    """One line for each interval."""
     joined = _joined(intervals or ())
-    shares = [f" ({each.probability:.1%})" * (len(joined) > 1) for each in joined]
-    return [interval_text(each, bp=bp) + share for each, share in zip(joined, shares, strict=True)]
+    return [interval_text(each, bp=bp) + share_text(each.probability, len(joined)) for each in joined]
+
+
+def share_text(probability: float, intervals: int) -> str:
+    """Left out if the heading says it. A lone interval holds more when it ends on a flat stretch."""
+    is_said = intervals == 1 and min(abs(probability - level) for level in (ONE_SIGMA, TWO_SIGMA)) < 1e-3
+    return "" if is_said else f" ({probability:.1%})"
 
 
 def _joined(intervals: Sequence[Interval]) -> list[Interval]:

@@ -6,21 +6,28 @@ from typing import Any
 import jax
 import pandas as pd
 import xarray as xr
+from rich.console import RenderableType
+from rich.text import Text
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import suggestion
+from jaxdiag._core.progress import Progress, silent
+from jaxdiag._core.text import check_known, suggestion
 from jaxdiag.io import from_quadrature, read_grid, read_samples
 from jaxdiag.petrology import Grid, Inversion, Options, Sample, Samples, Values, compare
 from jaxdiag.petrology.inversion import solve
 from jaxdiag.report import misfit_tables, misfit_verdicts
+from jaxdiag.report.layout import View
 from jaxdiag.report.misfit_remarks import remarks
-from jaxdiag.report.misfit_text import ANALYTICAL, render
-from jaxdiag.report.render import json_rows, plain_text
+from jaxdiag.report.misfit_text import ANALYTICAL, conclusion, render
+from jaxdiag.report.readable import Judged
+from jaxdiag.report.render import json_rows
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MisfitReport:
+class MisfitReport(Judged):
     """The result of :func:`jaxdiag.report.misfit`. Print it to read it."""
+
+    kind = "misfit"
 
     table: pd.DataFrame
     """One row for each sample, indexed by name."""
@@ -37,6 +44,7 @@ class MisfitReport:
 
     @property
     def ok(self) -> bool:
+        """Whether every sample's verdict is ``ok``."""
         return bool((self.table["verdict"] == "ok").all())
 
     @property
@@ -59,7 +67,6 @@ class MisfitReport:
         return from_quadrature(fit.posterior, ["pressure_bar", "temperature_k"], seed=self.options.seed)
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain values that strict JSON can hold, with None for what is undefined."""
         rows = json_rows(self.table)
         return {
             "best": rows[0],
@@ -71,11 +78,14 @@ class MisfitReport:
             "notes": [*self.notes, ANALYTICAL],
         }
 
-    def to_text(self) -> str:
-        return plain_text(render(self))
+    def in_short(self) -> list[Text]:
+        return [conclusion(name, row) for name, row in self.table.iterrows()]
 
-    def __repr__(self) -> str:
-        return self.to_text()
+    def settings(self) -> dict[str, Any]:
+        return {"grid": self.fits[0].comparison.grid.name, **asdict(self.options)}
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(self)
 
 
 def misfit(
@@ -86,6 +96,7 @@ def misfit(
     sample: str | None = None,
     molar: bool | None = None,
     relative_errors: bool | None = None,
+    progress: Progress = silent,
     **options: Any,
 ) -> MisfitReport:
     """Fit each sample of an .imc file or a table of analyses (a file or a DataFrame) to a grid.
@@ -98,7 +109,10 @@ def misfit(
     grid = grid if isinstance(grid, Grid) else read_grid(grid)
     with jax.enable_x64(True):
         comparisons = [compare(each, grid, settings) for each in chosen]  # so that any refusal comes first
-        fits = [solve(comparison) for comparison in comparisons]
+        fits: list[Inversion] = []
+        for comparison in comparisons:
+            progress(f"Fitting {comparison.name}", len(fits) / len(chosen) if len(chosen) > 1 else None)
+            fits.append(solve(comparison))
     residuals = [
         pd.DataFrame(misfit_tables.residual_rows(fit), columns=misfit_tables.RESIDUAL_COLUMNS) for fit in fits
     ]
@@ -109,15 +123,15 @@ def misfit(
 
 def _chosen(read: Samples, name: str | None) -> list[Sample | Values]:
     names = [each.name for each in read.items]
-    if name is not None and name not in names:
-        raise InputError(f"There is no sample named {name!r}. {suggestion(name, names)}")
+    if name is not None:
+        check_known(name, names, "sample named")
     return [each for each in read.items if name in (None, each.name)]
 
 
 def _options(read: Samples, form: str | None, given: dict[str, Any]) -> Options:
     known = [field.name for field in fields(Options)]
-    for name in given.keys() - set(known):
-        raise InputError(f"There is no option {name!r}. {suggestion(name, known)}")
+    for name in given:
+        check_known(name, known, "option")
     forms = {"composition_form": form, "mode_form": form} if form else {}
     options = Options(**{**read.options, **forms, **{key: x for key, x in given.items() if x is not None}})
     phases = list(dict.fromkeys(phase.name for each in read.items for phase in getattr(each, "phases", ())))

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from rich.console import Group
+from rich.console import RenderableType
 from rich.text import Text
 
 from jaxdiag._core.text import printable
 from jaxdiag.misfit.terms import TERMS
 from jaxdiag.petrology import Inversion
-from jaxdiag.report.render import spaced, styled_verdict, tall_columns
+from jaxdiag.report.layout import advice, spaced, title
+from jaxdiag.report.render import styled_verdict, tall_columns
 
 if TYPE_CHECKING:
     from jaxdiag.report.misfit_report import MisfitReport
@@ -23,7 +24,7 @@ ANALYTICAL = (
 _CONTROLS = 3
 
 
-def render(report: "MisfitReport") -> Group:
+def render(report: "MisfitReport") -> RenderableType:
     sections: list[list[Any]] = []
     for fit, (name, row) in zip(report.fits, report.table.iterrows(), strict=True):
         residuals = report.residuals[report.residuals["sample"] == name]
@@ -33,10 +34,21 @@ def render(report: "MisfitReport") -> Group:
         flags = [
             Text.assemble(styled_verdict(flag["verdict"]), f": {flag['reason']}") for flag in row["flags"]
         ]
-        sections.append([*flags, *(Text(printable(note)) for note in row["notes"])])
+        sections.append([*advice(flags, printable(name)), *(Text(printable(note)) for note in row["notes"])])
     needs_caution = report.table["uncertainty"].notna().any() and not report.options.model_error
-    return spaced(
-        [*sections, [Text(printable(note)) for note in [*report.notes, *[ANALYTICAL] * bool(needs_caution)]]]
+    notes = [Text(printable(note)) for note in report.notes]
+    return spaced([*sections, [*notes, *advice([Text(ANALYTICAL)] * bool(needs_caution), "In all")]])
+
+
+def conclusion(name: str, row: pd.Series) -> Text:
+    found = "" if math.isnan(row["pressure_bar"]) else f". {_best_fit(row)}"
+    return Text.assemble(f"{printable(name)}: ", styled_verdict(row["verdict"]), found)
+
+
+def _best_fit(row: pd.Series) -> str:
+    return (
+        f"Best fit: {row['pressure_bar']:,.0f} bar, {row['temperature_k']:.1f} K "
+        f"({row['pressure_kbar']:.2f} kbar, {row['temperature_c']:.1f} °C)"
     )
 
 
@@ -44,15 +56,11 @@ def _head(fit: Inversion, row: pd.Series) -> Iterator[Text]:
     options, grid = fit.comparison.options, fit.comparison.grid
     forms = "/".join(dict.fromkeys([options.composition_form, options.mode_form]))
     units = f" ({fit.comparison.units})" if fit.comparison.units else ""
-    title = printable(f"Misfit of {fit.comparison.name}{units} on {grid.name}, by {forms}: ")
-    yield Text.assemble((title, "bold"), styled_verdict(row["verdict"]))
+    subject = printable(f"Misfit of {fit.comparison.name}{units} on {grid.name}, by {forms}: ")
+    yield title(subject, styled_verdict(row["verdict"]))
     if not fit.found:
         return
-    bar, kelvin = row["pressure_bar"], row["temperature_k"]
-    yield Text(
-        f"Best fit: {bar:,.0f} bar, {kelvin:.1f} K ({row['pressure_kbar']:.2f} kbar, "
-        f"{row['temperature_c']:.1f} °C)"
-    )
+    yield Text(_best_fit(row))
     yield Text(f"Misfit {row['misfit']:.4g} = {' + '.join(f'{term} {row[term]:.3g}' for term in TERMS)}")
     if options.bayes:
         yield Text(f"Log Bayes score {row['log_bayes_score']:.4g}")
@@ -89,7 +97,7 @@ def _interval(row: pd.Series) -> str:
     )
 
 
-def _residuals(residuals: pd.DataFrame) -> list[Text]:
+def _residuals(residuals: pd.DataFrame) -> list[RenderableType]:
     """A column for each quantity, and three lines for each phase."""
     quantities = sorted(dict.fromkeys(residuals["quantity"]), key=lambda quantity: quantity != "mode")
     phases = [rows.set_index("quantity") for _, rows in residuals.groupby("position")]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
+from rich.console import RenderableType
 from rich.text import Text
 
 from jaxdiag._core.errors import InputError
@@ -15,6 +16,7 @@ from jaxdiag.chronology.outcome import Duration, Outcome
 from jaxdiag.chronology.placing import distinct_names
 from jaxdiag.chronology.refinement import Solved
 from jaxdiag.chronology.summaries import Interval, describe
+from jaxdiag.report.date_ranges import share_text
 from jaxdiag.report.render import tall_columns
 
 _MOST_CAUSES = 3
@@ -67,7 +69,7 @@ def left_out_table(solved: Sequence[Solved], outcome: Outcome, progress: Progres
 
 def _year_lines(ranges: list[dict[str, float]]) -> list[str]:
     return [
-        f"{math.floor(r['start'])}–{math.ceil(r['end'])}" + f" ({r['probability']:.1%})" * (len(ranges) > 1)
+        f"{math.floor(r['start'])}–{math.ceil(r['end'])}" + share_text(r["probability"], len(ranges))
         for r in ranges
     ]
 
@@ -88,7 +90,7 @@ def flat_left_out(table: pd.DataFrame) -> pd.DataFrame:
     return pairs.drop(columns="shifts").assign(boundary=boundaries, shift=shifts)
 
 
-def duration_text(table: pd.DataFrame) -> Iterator[Text]:
+def duration_text(table: pd.DataFrame) -> Iterator[RenderableType]:
     if len(table):
         cells = {
             "years in": list(table.index),
@@ -101,7 +103,7 @@ def duration_text(table: pd.DataFrame) -> Iterator[Text]:
         yield Text("An Interval runs between boundaries, and a Span from the first event to the last.")
 
 
-def influence_text(table: pd.DataFrame | None) -> Iterator[Text]:
+def influence_text(table: pd.DataFrame | None) -> Iterator[RenderableType]:
     if table is None:
         return
     groups = [rows for _, rows in table.groupby([table.index, "kind"], sort=False)]
@@ -128,12 +130,12 @@ def _largest_causes(rows: pd.DataFrame) -> list[str]:
     return [f"{name}: {scale * effect:+z.1f} {unit}" for name, effect in largest.items()]
 
 
-def left_out_text(table: pd.DataFrame | None) -> Iterator[Text]:
+def left_out_text(table: pd.DataFrame | None) -> Iterator[RenderableType]:
     if table is None:
         return
     cells: dict[str, list[Any]] = {"without": list(table.index)}
-    for title, column in (("in place", "probability"), ("A_overall", "overall"), ("A_model", "model")):
-        cells[title] = ["" if math.isnan(value) else f"{value:.1%}" for value in table[column]]
+    for heading, column in (("in place", "probability"), ("A_overall", "overall"), ("A_model", "model")):
+        cells[heading] = ["" if math.isnan(value) else f"{value:.1%}" for value in table[column]]
     moved = [max(shifts.items(), key=lambda pair: abs(pair[1]), default=None) for shifts in table["shifts"]]
     yield tall_columns(
         cells | {"boundary moved most": [f"{m[0]}: {m[1]:+z.0f} yr" if m else "" for m in moved]}

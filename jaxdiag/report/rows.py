@@ -26,6 +26,10 @@ def constants_in(table: pd.DataFrame) -> list[str]:
     return list(table.index[table["reason"] == CONSTANT])
 
 
+def judged_verdicts(table: pd.DataFrame) -> pd.Series:
+    return table.loc[table["reason"] != CONSTANT, "verdict"]
+
+
 def not_ok(table: pd.DataFrame) -> list[str]:
     """The rows that did not pass, constants aside."""
     return list(table.index[(table["verdict"] != "ok") & (table["reason"] != CONSTANT)])

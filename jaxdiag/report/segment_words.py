@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxdiag._core.text import printable
+from jaxdiag.report.numbers import told_apart
 
 if TYPE_CHECKING:
     from jaxdiag.report.convergence_result import ConvergenceReport
@@ -32,15 +33,8 @@ def where_segments_differ(report: ConvergenceReport, position: int) -> str:
     )
 
 
-def distinct_numbers(values: np.ndarray) -> list[str]:
-    """With three digits, or as many more as tell the values apart."""
-    distinct = len(np.unique(values))
-    attempts = ([f"{value:.{digits}g}" for value in values] for digits in range(3, 18))
-    return next(words for words in attempts if len(set(words)) >= distinct)
-
-
 def _interval(cuts: np.ndarray, stratum: int | np.integer) -> str:
-    words = distinct_numbers(cuts)
+    words = told_apart(cuts)
     if stratum == 0:
         return f"at most {words[0]}"
     if stratum == len(cuts):

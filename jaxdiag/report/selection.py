@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import Names, as_names, listing, suggestion
+from jaxdiag._core.text import Names, as_names, check_known, listing, suggestion
 
 
 def names_in(dataset: xr.Dataset) -> list[str]:
@@ -38,8 +38,7 @@ def select_names(
 
 def _matches(pattern: str, known: Sequence[str], what: str, filter_vars: str | None) -> list[str]:
     if filter_vars is None:
-        if pattern not in known:
-            raise InputError(f"There is no {what} {pattern!r}. {suggestion(pattern, known)}")
+        check_known(pattern, known, what)
         return [pattern]
     try:
         expression = re.compile(pattern if filter_vars == "regex" else re.escape(pattern))

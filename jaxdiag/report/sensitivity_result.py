@@ -5,9 +5,12 @@ from typing import Any
 
 import pandas as pd
 from rich.console import RenderableType
+from rich.text import Text
 
-from jaxdiag.report.render import Readable, json_rows
-from jaxdiag.report.rows import constants_in, not_ok
+from jaxdiag.report.layout import View
+from jaxdiag.report.readable import Judged
+from jaxdiag.report.render import json_rows, tally
+from jaxdiag.report.rows import constants_in, judged_verdicts, not_ok
 from jaxdiag.report.scaled import Scaled
 from jaxdiag.report.sensitivity_text import render
 
@@ -21,8 +24,10 @@ class Alternative:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SensitivityReport(Readable):
+class SensitivityReport(Judged):
     """The result of :func:`jaxdiag.report.sensitivity`. Print it to read it."""
+
+    kind = "sensitivity"
 
     table: pd.DataFrame
     """One row for each element, indexed by name, in the posterior's order."""
@@ -46,7 +51,6 @@ class SensitivityReport(Readable):
         return not not_ok(self.table)
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain values that strict JSON can hold, with None for what is undefined."""
         alternative = self.alternative
         return {
             "rows": json_rows(self.table),
@@ -61,5 +65,12 @@ class SensitivityReport(Readable):
             and {"prior_terms": alternative.prior_terms, "rows": json_rows(alternative.table)},
         }
 
-    def _render(self, fold: bool) -> RenderableType:
-        return render(self, fold=fold)
+    def in_short(self) -> list[Text]:
+        return [tally("Sensitivity", judged_verdicts(self.table))]
+
+    def settings(self) -> dict[str, Any]:
+        terms = {"prior terms": self.prior.terms, "likelihood terms": self.likelihood.terms}
+        return {"threshold": self.threshold, **terms}
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(self, view)

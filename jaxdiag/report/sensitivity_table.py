@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from jaxdiag.report.blind_spots import BlindSpots
-from jaxdiag.report.sensitivity_verdicts import Estimate, Verdict, draws_needed, judge, levels
+from jaxdiag.report.sensitivity_verdicts import Verdict, draws_needed, judge, levels
 from jaxdiag.sensitivity import Sensitivity
 
 _COLUMNS = ["prior", "prior_noise", "likelihood", "likelihood_noise", "verdict", "reason", "draws_needed"]
@@ -20,11 +20,13 @@ def verdict_table(
 ) -> pd.DataFrame:
     statuses = np.bitwise_or.reduce([r.status for r in (priors, likelihoods) if r is not None]).tolist()
     prior, likelihood = (
-        Estimate(*np.full((2, len(names)), np.nan)) if r is None else Estimate(r.value, r.noise)
+        np.full((2, len(names)), np.nan) if r is None else np.array([r.value, r.noise])
         for r in (priors, likelihoods)
     )
-    prior_levels, likelihood_levels = (levels(*each, threshold).tolist() for each in (prior, likelihood))
-    prior_noise, likelihood_noise = prior.noise.tolist(), likelihood.noise.tolist()
+    prior_levels, likelihood_levels = (
+        levels(value, noise, threshold).tolist() for value, noise in (prior, likelihood)
+    )
+    prior_noise, likelihood_noise = prior[1].tolist(), likelihood[1].tolist()
     verdicts = []
     for i, status in enumerate(statuses):
         verdict = judge(None if priors is None else prior_levels[i], likelihood_levels[i], status)

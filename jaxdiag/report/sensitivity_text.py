@@ -14,16 +14,8 @@ from rich.text import Text
 
 from jaxdiag._core.text import listing, printable
 from jaxdiag.report.fit import HOW_TO_ADD
-from jaxdiag.report.render import (
-    columns,
-    fit_size,
-    folded,
-    not_shown,
-    row_remarks,
-    spaced,
-    styled_verdict,
-    unwrapped,
-)
+from jaxdiag.report.layout import Table, View, advice, columns, spaced, title, unwrapped
+from jaxdiag.report.render import fit_size, folded, not_shown, row_remarks, styled_verdict
 from jaxdiag.report.rows import CONSTANT
 from jaxdiag.report.scaled import what_was_scaled
 from jaxdiag.report.sensitivity_verdicts import ADVICE, NO_PRIOR
@@ -32,16 +24,15 @@ if TYPE_CHECKING:
     from jaxdiag.report.sensitivity_result import SensitivityReport
 
 
-def render(report: SensitivityReport, *, fold: bool = True, command: Sequence[str] = ()) -> RenderableType:
-    """``command`` is the shell command that made the report; without it, hints are in Python."""
+def render(report: SensitivityReport, view: View) -> RenderableType:
     rows = _ranked(report.table)
-    shown = folded(rows) if fold else rows
-    sections = [
+    shown = folded(rows, view)
+    sections: list[Sequence[RenderableType]] = [
         list(_heading(report)),
-        [_table(report, shown), *not_shown(rows, shown, bool(command))] if len(rows) else [],
-        *([paragraph] for paragraph in _advice(rows)),
-        list(_alternative(report, command)),
-        list(_remarks(report)),
+        [_table(report, shown), *not_shown(rows, shown, view)] if len(rows) else [],
+        *(advice([paragraph], "Sensitivity") for paragraph in _advice(rows)),
+        list(_alternative(report, view.command)),
+        [*row_remarks(report.table, report.sampler), *advice(_how_to_add(report), "Sensitivity")],
     ]
     return spaced(sections)
 
@@ -55,11 +46,11 @@ def _ranked(table: pd.DataFrame) -> pd.DataFrame:
 
 def _heading(report: SensitivityReport) -> Iterator[Text]:
     size = f"{fit_size(report.chains, report.draws)}, threshold {report.threshold:g}"
-    yield Text.assemble(("Power-scaling sensitivity ± noise", "bold"), f": {size}")
+    yield title("Power-scaling sensitivity ± noise", f": {size}")
     yield from what_was_scaled(report.prior, report.likelihood)
 
 
-def _table(report: SensitivityReport, rows: pd.DataFrame) -> Text:
+def _table(report: SensitivityReport, rows: pd.DataFrame) -> Table:
     other = report.alternative.table if report.alternative else None
     listed, lines = list(rows.itertuples()), []
     sources = list(map(_source, listed))
@@ -134,8 +125,7 @@ def _alternative(report: SensitivityReport, command: Sequence[str]) -> Iterator[
         yield unwrapped(f"  jd.report.sensitivity(data, prior={terms!r})")
 
 
-def _remarks(report: SensitivityReport) -> Iterator[Text]:
-    yield from row_remarks(report.table, report.sampler)
+def _how_to_add(report: SensitivityReport) -> Iterator[Text]:
     for group, scaled in (("log_prior", report.prior), ("log_likelihood", report.likelihood)):
         if not scaled.terms:
             yield Text(f"The fit has no {group}. To add it:")

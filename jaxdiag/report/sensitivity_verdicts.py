@@ -35,11 +35,6 @@ _WHEN_PRIOR_IS_HIGH = {"high": "conflict", "low": "weak-likelihood", "unknown": 
 NO_PRIOR = "no log prior"
 
 
-class Estimate(NamedTuple):
-    value: Any
-    noise: Any
-
-
 class Verdict(NamedTuple):
     verdict: str
     reason: str | None = None

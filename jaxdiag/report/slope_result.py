@@ -11,16 +11,10 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from jaxdiag._core.text import listing, printable
-from jaxdiag.report.render import (
-    Readable,
-    columns,
-    first_variables,
-    fit_size,
-    json_rows,
-    spaced,
-    to_share_of,
-    with_error,
-)
+from jaxdiag.report.layout import Table, View, columns, spaced, title
+from jaxdiag.report.numbers import to_share_of, with_error
+from jaxdiag.report.readable import Readable
+from jaxdiag.report.render import first_variables, fit_size, json_rows
 from jaxdiag.report.rows import nested_index, quantile_names, why_undefined
 from jaxdiag.report.scaled import Scaled, what_was_scaled
 from jaxdiag.sensitivity import Slope, SummarySlopes
@@ -31,6 +25,8 @@ _MOST_COLUMNS = 4
 @dataclass(frozen=True, repr=False, eq=False)
 class SlopeReport(Readable):
     """The result of :func:`jaxdiag.report.slopes` or :func:`jaxdiag.report.hyperparameters`."""
+
+    kind = "slopes"
 
     table: pd.DataFrame
     """``estimate``, ``slope``, ``error`` and ``reason``, indexed by ``name``, ``statistic`` and ``by``."""
@@ -44,27 +40,25 @@ class SlopeReport(Readable):
     """The other numbers that could be named as hyperparameters."""
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain values that strict JSON can hold, with None for what is undefined."""
         terms = {component: scaled.terms for component, scaled in self.scaled.items()}
         by = {"terms": terms} if terms else {"hyperparameters": self.hyperparameters}
         return {"rows": json_rows(self.table), **by, "chains": self.chains, "draws": self.draws}
 
-    def _render(self, fold: bool) -> RenderableType:
-        rows, hidden = first_variables(self.table, fold)
+    def laid_out(self, view: View) -> RenderableType:
+        rows, hidden = first_variables(self.table, view.fold)
         by = list(rows.index.unique("by"))
         blocks = [[self._block(rows, by[i : i + _MOST_COLUMNS])] for i in range(0, len(by), _MOST_COLUMNS)]
         return spaced([list(self._heading()), *blocks, [*hidden, *self._notes()]])
 
     def _heading(self) -> Iterator[Text]:
         per = "doubling of the power" if self.scaled else "unit of a hyperparameter"
-        title = f"Change for each {per}, ± Monte Carlo error"
-        yield Text.assemble((title, "bold"), f": {fit_size(self.chains, self.draws)}")
+        yield title(f"Change for each {per}, ± Monte Carlo error", f": {fit_size(self.chains, self.draws)}")
         if self.scaled:
             yield from what_was_scaled(**self.scaled)
         if self.left_out:
             yield Text(f"These could be named too: {listing(self.left_out)}")
 
-    def _block(self, rows: pd.DataFrame, by: list[str]) -> Text:
+    def _block(self, rows: pd.DataFrame, by: list[str]) -> Table:
         rows, lines, last = rows[rows.index.isin(by, level="by")], [], None
         sds = rows[rows.index.isin(["sd"], level="statistic")].groupby("name")["estimate"].first()
         for start in range(0, len(rows), len(by)):

@@ -8,12 +8,14 @@ from jaxtyping import Array, Float
 
 from jaxdiag._core.sums import dot, running_sum, safe_sqrt
 from jaxdiag.sensitivity.divergence import jensen_shannon
-from jaxdiag.sensitivity.sides import both_sides
+from jaxdiag.sensitivity.sides import larger_side
 
 _BIN_EDGES = [NormalDist().cdf(quarter / 4) for quarter in range(-12, 13)]
 
 
 class Distances(NamedTuple):
+    """How far a reweighted posterior is from the plain one."""
+
     jensen_shannon: Array
     """The cumulative Jensen–Shannon distance, whose slope is the sensitivity."""
     hellinger: Array
@@ -32,27 +34,16 @@ def distances(
     below, moved = running_sum(weights), running_sum(shifts)
     apart = abs(moved[:-1])
     return Distances(
-        _jensen_shannon(ordered, weights, shifts),
+        larger_side(ordered, weights, shifts, jensen_shannon),
         _hellinger(ordered, below, moved),
         jnp.where(gaps > 0, apart, 0.0).max(),  # among tied draws, the sums are only part of the way
         dot(apart, gaps),
     )
 
 
-def _jensen_shannon(ordered: Array, weights: Array, shifts: Array) -> Array:
-    squared = []
-    for gaps, reverse in both_sides(ordered):
-        p, shift = running_sum(weights, reverse=reverse), running_sum(shifts, reverse=reverse)
-        empty = 2 * p + shift <= 0
-        pointwise = jensen_shannon(jnp.where(empty, 1.0, p), jnp.where(empty, 0.0, shift))
-        squared.append(dot(pointwise, gaps) / dot(2 * p + shift, gaps))
-    return safe_sqrt(jnp.maximum(*squared))
-
-
 def _hellinger(ordered: Array, below: Array, moved: Array) -> Array:
     edges = ordered[jnp.searchsorted(below, jnp.array(_BIN_EDGES, below.dtype))]
-    ends = jnp.append(
-        jnp.searchsorted(ordered, edges, side="right") - 1, ordered.size - 1
-    )  # ties share a bin
+    # Ties share a bin.
+    ends = jnp.append(jnp.searchsorted(ordered, edges, side="right") - 1, ordered.size - 1)
     p, shift = (jnp.diff(jnp.pad(sums[ends], (1, 0))) for sums in (below, moved))
     return safe_sqrt(((safe_sqrt(p + shift) - safe_sqrt(p)) ** 2).sum() / 2)

@@ -10,8 +10,8 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from jaxdiag._core.blocks import map_pooled
 from jaxdiag._core.inputs import (
     as_draws,
-    as_log_values,
     as_rows,
+    as_terms_and_weights,
     clean_log_weights,
     clean_variable,
     fill_ignored,
@@ -66,9 +66,7 @@ def power_scaling(
         0.09 ± 0.00
     """
     draws = as_draws(fill_ignored(draws, log_weights))
-    log_density = as_log_values("log_density", fill_ignored(log_density, log_weights), draws)
-    if log_weights is not None:
-        log_weights = as_log_values("log_weights", log_weights, draws, scalar=True)
+    log_density, log_weights = as_terms_and_weights(log_density, log_weights, draws)
     return _power_scaling(draws, log_density, log_weights, divergence)
 
 

@@ -20,10 +20,9 @@ from jaxdiag._core.inputs import (
 )
 from jaxdiag._core.ordering import fast_order, take
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
-from jaxdiag._core.sums import dot, running_sum, safe_sqrt
 from jaxdiag.sensitivity.divergence import Divergence, jensen_shannon
 from jaxdiag.sensitivity.pareto import smooth
-from jaxdiag.sensitivity.sides import both_sides, equal_masses
+from jaxdiag.sensitivity.sides import larger_side
 from jaxdiag.sensitivity.terms import centre_term
 
 
@@ -126,13 +125,9 @@ def _distances(
     def one_variable(x: Array) -> Distance:
         x, status = clean_variable(x, shifts.dtype)
         order = fast_order(x)
-        squared = []
-        for gaps, reverse in both_sides(take(x, order)):
-            shift = running_sum(take(shifts, order), reverse=reverse)
-            p = jnp.broadcast_to(equal_masses(x, reverse), shift.shape)
-            squared.append(dot(divergence(p, shift), gaps) / dot(2 * p + shift, gaps))
+        distance = larger_side(take(x, order), None, take(shifts, order), divergence)
         status = status | weight_status
-        return Distance(nan_where(status, UNDEFINED, safe_sqrt(jnp.maximum(*squared))), status)
+        return Distance(nan_where(status, UNDEFINED, distance), status)
 
     return map_variables(one_variable, as_rows(draws), width=len(shifts))
 

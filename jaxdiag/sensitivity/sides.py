@@ -1,19 +1,28 @@
-"""The two directions in which a distance is taken: over x, and over −x."""
+"""A distance is taken in two directions, over x and over −x."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxdiag._core.sums import dot, running_sum, safe_sqrt
+from jaxdiag.sensitivity.divergence import Divergence
 
-def both_sides(ordered: Float[Array, " n"]) -> list[tuple[Float[Array, " n"], bool]]:
-    """For each direction, the gap from each sorted draw to the next, and whether sums run in reverse.
+
+def larger_side(
+    ordered: Float[Array, " n"],
+    weights: Float[Array, " n"] | None,
+    shifts: Float[Array, "*term n"],
+    divergence: Divergence,
+) -> Float[Array, "*term"]:
+    """The distance between ``weights``, equal if None, and ``weights + shifts`` on sorted draws.
 
     Each direction sums from its own end. One less the other's sum would lose a far tail to rounding.
     """
-    gaps = jnp.diff(ordered)
-    return [(jnp.pad(gaps, (0, 1)), False), (jnp.pad(gaps, (1, 0)), True)]
-
-
-def equal_masses(x: Float[Array, " n"], reverse: bool) -> Float[Array, " n"]:
-    """The share of equally weighted draws up to each sorted position."""
-    counts = jnp.arange(1, x.size + 1, dtype=x.dtype)
-    return (counts[::-1] if reverse else counts) / x.size
+    squared, equal = [], jnp.arange(1, ordered.size + 1, dtype=ordered.dtype) / ordered.size
+    for reverse in (False, True):
+        gaps = jnp.pad(jnp.diff(ordered), (1, 0) if reverse else (0, 1))
+        p = equal[:: -1 if reverse else 1] if weights is None else running_sum(weights, reverse=reverse)
+        shift = running_sum(shifts, reverse=reverse)
+        empty = 2 * p + shift <= 0
+        pointwise = divergence(jnp.where(empty, 1.0, p), jnp.where(empty, 0.0, shift))
+        squared.append(dot(pointwise, gaps) / dot(2 * p + shift, gaps))
+    return safe_sqrt(jnp.maximum(*squared))

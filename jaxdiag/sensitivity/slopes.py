@@ -12,8 +12,8 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.blocks import map_variables
 from jaxdiag._core.inputs import (
-    as_log_values,
     as_rows,
+    as_terms_and_weights,
     check_survives_downcast,
     check_tree_of_draws,
     fill_ignored,
@@ -80,7 +80,7 @@ def summary_slopes(
         -0.35 ± 0.01
     """
     draws, origin = summaries.about_origin(fill_ignored(draws, log_weights))
-    log_density, log_weights = _checked(log_density, log_weights, draws)
+    log_density, log_weights = as_terms_and_weights(log_density, log_weights, draws)
     return _summary_slopes(draws, origin, log_density, log_weights, summaries.as_probabilities(probabilities))
 
 
@@ -105,15 +105,8 @@ def slope(
         P(x > 0) is 0.50, and rises by 0.28
     """
     draws = jax.tree.map(check_survives_downcast, check_tree_of_draws(draws))
-    log_density, log_weights = _checked(log_density, log_weights, jax.tree.leaves(draws)[0])
+    log_density, log_weights = as_terms_and_weights(log_density, log_weights, jax.tree.leaves(draws)[0])
     return _slope(draws, log_density, log_weights, statistic)
-
-
-def _checked(log_density: Any, log_weights: Any, draws: Any) -> tuple[Any, Any]:
-    log_density = as_log_values("log_density", fill_ignored(log_density, log_weights), draws)
-    if log_weights is not None:
-        log_weights = as_log_values("log_weights", log_weights, draws, scalar=True)
-    return log_density, log_weights
 
 
 def _power_scores(log_density: Array, weights: Array) -> tuple[Float[Array, "term n"], Int[Array, " term"]]:

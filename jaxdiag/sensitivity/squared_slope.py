@@ -45,11 +45,8 @@ def _equal_masses(size: int, dtype: np.dtype) -> tuple[Steps, Steps, Steps]:
     behind = jnp.arange(1, size // 2 + 1, dtype=dtype)
     near_and_far = jnp.stack([behind, size - behind], axis=-1) / size
     p = jnp.stack([near_and_far, near_and_far[:, ::-1]])
-    return (
-        p,
-        p * p[..., ::-1],
-        jnp.ones_like(p).at[1, -1].set(size % 2),
-    )  # both halves may hold the middle gap
+    counted = jnp.ones_like(p).at[1, -1].set(size % 2)  # both halves may hold the middle gap
+    return p, p * p[..., ::-1], counted
 
 
 def _weighted_masses(weights: Float[Array, "end step"]) -> tuple[Steps, Steps, Steps]:

@@ -11,8 +11,7 @@ from scipy import stats
 
 import jaxdiag as jd
 from benchmarks.synthetic_runs import autoregressive
-from jaxdiag import Status
-from jaxdiag import convergence as c
+from jaxdiag import Status, convergence as c
 from jaxdiag.convergence.monte_carlo_error import _beta_places
 
 ODD = (4, 1001)

@@ -12,6 +12,7 @@ import jaxdiag as jd
 from jaxdiag import misfit, petrology
 from jaxdiag.misfit.terms import TERMS
 from jaxdiag.petrology import Assemblage, Names, Phase, Sample
+from jaxdiag.petrology.samples import as_observed
 
 LISTED_BUT_SATURATED = {"q_saturated_SiO2_listed-0": 1.334773e-3, "q_H2O_listed-0": 7.963679e-4}
 
@@ -41,7 +42,7 @@ def scored(case):
     options, predicted = case["options"], case["predicted"]
     sample = Sample("rock", [phase_of(each, options["relative_error"]) for each in case["observed_input"]])
     columns = [case["components"].index(name) for name in case["measured"]]
-    observed = petrology.as_observed(sample, case["measured"], masses=np.array(case["molar_mass"])[columns])
+    observed = as_observed(sample, case["measured"], masses=np.array(case["molar_mass"])[columns])
     volume, mass, moles = (
         np.array([each[key] for each in predicted]) for key in ("vol_frac", "mass_frac", "mol_pfu")
     )

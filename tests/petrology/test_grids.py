@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import jaxdiag as jd
 from jaxdiag import misfit, petrology
 from jaxdiag.petrology import Assemblage, Grid, Names, cells, interpolate, match
+from jaxdiag.petrology.oxides import molar_mass
 from tests import rocks
 
 
@@ -73,7 +74,7 @@ def test_matching_on_a_solvus(seen, volume, taken, extraneous):
 def test_forsterite_by_mass_is_two_parts_magnesia():
     assert_allclose(petrology.mole_fractions([57.29, 42.71], ["MgO", "SIO2"]), [2 / 3, 1 / 3], atol=1e-4)
     assert_allclose(petrology.mass_fractions([2, 1], ["MgO", "SiO2"]), [0.5729, 0.4271], atol=1e-4)
-    assert petrology.molar_mass("FeOt") == pytest.approx(71.844)
+    assert molar_mass("FeOt") == pytest.approx(71.844)
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import jaxdiag as jd
 from benchmarks import synthetic_runs as runs
 from benchmarks.synthetic_runs import autoregressive
 from jaxdiag.report.convergence_verdicts import CHANCE, holm
-from jaxdiag.report.render import with_error
+from jaxdiag.report.numbers import with_error
 from tests.fits import SHAPE, reference_fit
 
 MANY = (*SHAPE, 100)

@@ -14,8 +14,8 @@ from jaxdiag._core.status import Status
 from jaxdiag._core.text import Names
 from jaxdiag.report.fit import Fit, open_fit
 from jaxdiag.report.matching import Matcher, matcher
+from jaxdiag.report.powers_result import Point, PowerSequenceReport
 from jaxdiag.report.scaled import choose
-from jaxdiag.report.sequence_result import Point, PowerSequenceReport
 from jaxdiag.report.variables import Selection, select
 from jaxdiag.sensitivity.summaries import PROBABILITIES, as_probabilities
 

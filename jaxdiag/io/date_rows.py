@@ -1,19 +1,16 @@
 """Find the heading and the rows of a table of dates, as spreadsheets save it."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing
-from jaxdiag.io.table_cells import letters_of, meaning_of
+from jaxdiag.io.cells import letters_of
+from jaxdiag.io.date_cells import meaning_of
+from jaxdiag.io.delimited import HEADING_WITHIN, Row, checked_width, early_rows, records
 from jaxdiag.io.text_files import excerpt
 
-SEPARATORS = ",;\t|"
-_HEADING_WITHIN = 50
 _MOST_ROWS = 200_000
 _STAND_INS = {"name": ("lab", "sample"), "age": ("date",)}
 _TOO_IMPORTANT = re.compile("deltar|reservoir|offset|curve|marine|^gap|^cc$")
@@ -33,28 +30,17 @@ class Layout:
         return [text for at, text in enumerate(self.headings) if text and at not in self.columns.values()]
 
 
-def records(text: str, separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
-    try:
-        for cells in reader:
-            yield reader.line_num, [cell.strip() for cell in cells]
-    except csv.Error as error:
-        raise InputError(
-            f"line {reader.line_num}: {error}. A quotation mark is unmatched, or the file is cut off."
-        ) from None
-
-
 def find_layout(text: str) -> Layout:
     """The heading is the early row, under any separator, with an age and the most known columns."""
     candidates = []
-    for separator in SEPARATORS:
-        for line, cells in islice(records(text[: 2**16], separator, strict=False), _HEADING_WITHIN):
+    for separator, early in early_rows(text):
+        for line, cells in early:
             meanings = [meaning_of(cell) for cell in cells[:500]]
             if {"age", "f14c", "date"} & set(meanings):
                 candidates.append((len(set(meanings) - {None}), -line, separator, cells, meanings))
     if not candidates:
         raise InputError(
-            f"found no heading with an age or F14C column in its first {_HEADING_WITHIN} rows. "
+            f"found no heading with an age or F14C column in its first {HEADING_WITHIN} rows. "
             f"It starts with {excerpt(text.lstrip().partition(chr(10))[0])}, and needs a heading "
             "such as “name,age,error”."
         )
@@ -118,19 +104,13 @@ def rows(text: str, layout: Layout) -> Iterator[tuple[int, dict[str, str]]]:
     filled = [(line, cells) for line, cells in numbered if not _is_comment(line, cells)]
     if len(filled) > _MOST_ROWS:
         raise InputError(f"it is past the limit of {_MOST_ROWS:,} rows.")
-    width = max(at for at, heading in enumerate(layout.headings) if heading) + 1
+    placed = [Row(f"line {line}", cells) for line, cells in filled]
+    width = checked_width(layout.headings, placed, text, layout.separator)
     unused = [at for at in range(width) if at not in layout.columns.values()]
     for line, cells in filled:
         for at in unused:
             if at < len(cells) and _CURVE.fullmatch(cells[at]) and "curve" not in layout.columns:
                 raise _not_understood(layout.headings[at])
-        if any(cells[width:]):
-            raise InputError(
-                f"line {line} has more cells than the heading's {width}. "
-                f"A name or a number that holds {layout.separator!r} needs quotation marks."
-            )
-        if len(cells) < width and line == filled[-1][0] and _is_cut_off(text, filled, width):
-            raise InputError(f"line {line} has {len(cells)} of {width} cells, so the file looks cut off.")
         yield line, {meaning: cells[at] if at < len(cells) else "" for meaning, at in layout.columns.items()}
 
 
@@ -140,8 +120,3 @@ def _is_comment(line: int, cells: list[str]) -> bool:
     if any(re.fullmatch(r"\d[\d.,±+/ -]*", cell) for cell in cells[1:]):
         raise InputError(f"line {line} starts with # but holds numbers. Remove the row, or the #.")
     return True
-
-
-def _is_cut_off(text: str, filled: list[tuple[int, list[str]]], width: int) -> bool:
-    """People leave out empty cells at the ends of rows, but not in the last row alone."""
-    return not text.endswith("\n") and all(len(cells) >= width for _, cells in filled[:-1])

@@ -10,10 +10,10 @@ from matplotlib.ticker import NullLocator
 from scipy.ndimage import gaussian_filter1d
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.text import suggestion
+from jaxdiag._core.text import check_known, suggestion
 from jaxdiag.plot.common import AS_TEXT, given_or_new, label
 from jaxdiag.report import PowerSequenceReport
-from jaxdiag.report.sequence_result import power_labels
+from jaxdiag.report.numbers import told_apart
 
 _BINS, _MOST_VALUES, _PILE, _TAIL = 1024, 30, 8, 0.002
 _COLOURS = {"prior": "#D55E00", "likelihood": "#0072B2"}
@@ -56,8 +56,7 @@ def power_summary(
     """Plot a column of the report's table against α, with ± 2 Monte Carlo errors if it has them."""
     _position(report, name)
     choices = [column for column in report.table if column != "reliable" and not column.endswith("_error")]
-    if statistic not in choices:
-        raise InputError(f"There is no statistic {statistic!r}. {suggestion(statistic, choices)}")
+    check_known(statistic, choices, "statistic")
     ax, table = given_or_new(ax), report.table.loc[name]
     for component, rows in table.groupby("component", sort=False):
         alphas, values, colour = rows.index.get_level_values("alpha"), rows[statistic], _COLOURS[component]
@@ -73,7 +72,7 @@ def power_summary(
     ax.set(xscale="log", xlabel="power α")
     ticks = sorted(table.index.unique("alpha"))
     ticks = ticks[:: -(-len(ticks) // 9)]
-    ax.set_xticks(ticks, power_labels(ticks))
+    ax.set_xticks(ticks, told_apart(ticks))
     ax.xaxis.set_minor_locator(NullLocator())
     ax.set_ylabel(f"{statistic.replace('_', '-')} of {label(name)}", **AS_TEXT)
     ax.set_title("Power-scaling" + ", ± 2 Monte Carlo errors" * (f"{statistic}_error" in table))
@@ -96,7 +95,7 @@ def _curves(report: PowerSequenceReport, name: str, component: str) -> Iterator[
         known = list(report.points.index.unique("component"))
         raise InputError(f"The report has no component {component!r}. {suggestion(component, known)}")
     reach = max(abs(np.log(point.alpha)) for point in points)
-    for point, text in zip(points, power_labels([point.alpha for point in points]), strict=True):
+    for point, text in zip(points, told_apart([point.alpha for point in points]), strict=True):
         shades = colormaps["Reds" if point.alpha > 1 else "Blues"]
         style = {
             "color": "black" if point.alpha == 1 else shades(0.3 + 0.6 * abs(np.log(point.alpha)) / reach),

@@ -1,25 +1,24 @@
 """The headings and numbers of a table of dates, as people type them."""
 
 import re
-import unicodedata
 
 from jaxdiag._core.errors import InputError
+from jaxdiag.io.cells import DECIMAL, ERROR_WORD, PLUS_MINUS, is_missing, letters_of, tidy
 from jaxdiag.io.text_files import excerpt
 
 _RADIOCARBON = r"(?:14c|c14|radiocarbon|rc|conventional|uncal(?:ibrated)?)+"
 _IN_YEARS = r"(?:(?:14c|c14|uncal)?(?:years?|yrs?|a)?(?:uncal)?bp|(?:14c|c14)?(?:years?|yrs?))?"
-_ERROR = r"(?:error|err|sd|std|stdev|stddev|standarddeviation|standarderror|1?sigma|1s|1sd|uncertainty)+"
 _AGE = rf"(?:(?:{_RADIOCARBON})?age|{_RADIOCARBON}(?:date|determination)?|cra|(?:date)?(?=.*bp)){_IN_YEARS}"
 _F14C = r"(?:f14c|fm|fractionmodern)"
 _DELTA_R = r"(?:deltar|dr|reservoiroffset|resoffset)"
 # A heading takes the first that it matches whole, once case, spaces and punctuation are gone.
 _HEADINGS = {
-    "delta_r_error": rf"(?:{_DELTA_R}{_ERROR}|{_ERROR}{_DELTA_R}){_IN_YEARS}|dstd",
+    "delta_r_error": rf"(?:{_DELTA_R}{ERROR_WORD}|{ERROR_WORD}{_DELTA_R}){_IN_YEARS}|dstd",
     "delta_r": rf"{_DELTA_R}{_IN_YEARS}",
     "f14c": _F14C,
-    "f14c_error": rf"{_F14C}{_ERROR}",
+    "f14c_error": rf"{_F14C}{ERROR_WORD}",
     "age": _AGE,
-    "error": rf"(?:{_AGE})?{_ERROR}{_IN_YEARS}",
+    "error": rf"(?:{_AGE})?{ERROR_WORD}{_IN_YEARS}",
     "name": r"name",
     "lab": r"lab(?:oratory)?(?:code|id|no|nr|number|ref)?",
     "sample": r"(?:sample)?(?:name|id|code)|sample|label",
@@ -30,31 +29,14 @@ _HEADINGS = {
     "questioned": r"questioned|outlier",
     "date": r"date",
 }
-_SPELLINGS = str.maketrans({"δ": "delta", "∆": "delta", "σ": "sigma", "±": "error"})
-PLUS_MINUS = re.compile(r"±|\+\s*/?\s*-")
-_MISSING = ("", "-", "na", "n/a", "nan", "none", "null")
 _TRUTHS = dict.fromkeys(("yes", "y", "true", "1", "x", "?"), True) | dict.fromkeys(
     ("no", "n", "false", "0"), False
 )
 
 
-def tidy(cell: str) -> str:
-    return " ".join(cell.split()).replace("−", "-").replace("–", "-")
-
-
-def letters_of(heading: str) -> str:
-    # Only for headings, where ¹⁴C is 14C. In a number, a raised digit is a footnote.
-    heading = tidy(unicodedata.normalize("NFKC", heading))
-    return re.sub(r"[\W_]", "", PLUS_MINUS.sub("±", heading).casefold().translate(_SPELLINGS))
-
-
 def meaning_of(heading: str) -> str | None:
     key = "" if "%" in heading or "‰" in heading else letters_of(heading[:80])
     return next((meaning for meaning, form in _HEADINGS.items() if key and re.fullmatch(form, key)), None)
-
-
-def is_missing(cell: str) -> bool:
-    return tidy(cell).casefold() in _MISSING
 
 
 def truth(cell: str) -> bool:
@@ -75,7 +57,7 @@ def number(cell: str, what: str, *, point_is_decimal: bool) -> float:
         text = text.replace(".", "")
     elif re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", text) and not what.startswith("F14C"):
         text = _thousands_or_decimals(text, what, point_is_decimal)
-    if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", text):
+    if not DECIMAL.fullmatch(text):
         hint = " A limit cannot be calibrated: give its F14C, or leave the row out." * text.startswith(
             (">", "<")
         )

@@ -1,11 +1,10 @@
 """Convergence and sensitivity together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
 from jax.sharding import Mesh
 from rich.console import RenderableType
 from rich.text import Text
@@ -14,19 +13,24 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, listing
 from jaxdiag.convergence.nested import Superchains
-from jaxdiag.report import convergence_text, sensitivity_text
+from jaxdiag.report import convergence_text
 from jaxdiag.report.convergence_analysis import convergence
 from jaxdiag.report.convergence_result import ConvergenceReport
-from jaxdiag.report.fit import HOW_TO_ADD, as_run, lazily, open_fit
-from jaxdiag.report.render import Readable, spaced, unwrapped
-from jaxdiag.report.rows import CONSTANT, not_ok
+from jaxdiag.report.fit import HOW_TO_ADD, Fit, as_run, lazily, open_fit
+from jaxdiag.report.layout import Recap, View, advice, spaced, title, unwrapped
+from jaxdiag.report.readable import Judged
+from jaxdiag.report.rows import not_ok
 from jaxdiag.report.sensitivity_analysis import sensitivity
 from jaxdiag.report.sensitivity_result import SensitivityReport
 
+ONLY_SELECTED = "Only the selected variables were checked. Poor convergence of another would undermine them."
+
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CheckReport(Readable):
+class CheckReport(Judged):
     """The result of :func:`jaxdiag.check`. Print it to read it."""
+
+    kind = "check"
 
     convergence: ConvergenceReport
     sensitivity: SensitivityReport | None
@@ -46,7 +50,6 @@ class CheckReport(Readable):
         return self.convergence.ok and self.sensitivity is not None and self.sensitivity.ok
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain values that strict JSON can hold, with None for what is undefined."""
         return {
             "ok": self.ok,
             "undermined_by": self.undermined_by,
@@ -54,8 +57,15 @@ class CheckReport(Readable):
             "sensitivity": self.sensitivity and self.sensitivity.to_dict(),
         }
 
-    def _render(self, fold: bool) -> RenderableType:
-        return render(self, fold=fold)
+    def in_short(self) -> list[Text]:
+        scaling = self.sensitivity.in_short() if self.sensitivity else [Text("Sensitivity: not checked.")]
+        return [*self.convergence.in_short(), *scaling, *_doubts(self)]
+
+    def settings(self) -> dict[str, Any]:
+        return self.convergence.settings() | (self.sensitivity.settings() if self.sensitivity else {})
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(self, view)
 
 
 def check(
@@ -87,14 +97,17 @@ def check(
     with lazily(run or data) as opened:
         with _offering_convergence() if run else nullcontext():
             fit = open_fit(opened, var_names)
-        mixing, scaling = (
-            convergence(fit, by=by, superchains=superchains, estimators=estimators, **shared),
-            None,
-        )
-        if fit.log_densities or prior is not None or likelihood is not None:
+        mixing = convergence(fit, by=by, superchains=superchains, estimators=estimators, **shared)
+        scaling = None
+        if is_to_be_scaled(fit, prior, likelihood):
             with _offering_convergence():
                 scaling = sensitivity(fit, prior=prior, likelihood=likelihood, threshold=threshold, **shared)
     return CheckReport(mixing, scaling, selected=var_names is not None)
+
+
+def is_to_be_scaled(fit: Fit, prior: Names | None, likelihood: Names | None) -> bool:
+    """Terms that were asked for and are missing should be an error, and not be passed over."""
+    return bool(fit.log_densities) or prior is not None or likelihood is not None
 
 
 @contextmanager
@@ -106,30 +119,19 @@ def _offering_convergence() -> Iterator[None]:
         raise InputError(f"{error}\n{alone}") from None
 
 
-def render(report: CheckReport, *, fold: bool = True, command: Sequence[str] = ()) -> RenderableType:
-    """``command`` is the shell command that made the report; without it, hints are in Python."""
-    mixing = convergence_text.render(report.convergence, fold=fold, in_shell=bool(command))
-    if report.sensitivity is None:
-        scaling: list[RenderableType] = list(_how_to_add())
-    else:
-        scaling = [sensitivity_text.render(report.sensitivity, fold=fold, command=command)]
-    return spaced([[mixing], scaling, list(_conclusion(report))])
+def render(report: CheckReport, view: View) -> RenderableType:
+    scaling = [report.sensitivity.laid_out(view)] if report.sensitivity else _how_to_add()
+    recap = Recap(Text("In short", style="bold"), *report.in_short())
+    return spaced([[report.convergence.laid_out(view)], scaling, [recap]])
 
 
-def _how_to_add() -> Iterator[Text]:
-    yield Text.assemble(
-        ("Power-scaling sensitivity", "bold"), ": not checked, as the fit has no log densities."
-    )
-    for group, how in HOW_TO_ADD.items():
-        yield Text(f"To add {group}:")
-        yield unwrapped(how)
+def _how_to_add() -> list[RenderableType]:
+    steps = [line for group, how in HOW_TO_ADD.items() for line in (Text(f"To add {group}:"), unwrapped(how))]
+    heading = title("Power-scaling sensitivity", ": not checked, as the fit has no log densities.")
+    return [heading, *advice(steps, "Sensitivity")]
 
 
-def _conclusion(report: CheckReport) -> Iterator[Text]:
-    """Last, where a terminal leaves it in view."""
-    yield Text("In short", style="bold")
-    yield Text(f"Convergence: {_tally(report.convergence.table)}.")
-    yield Text(f"Sensitivity: {_tally(report.sensitivity.table) if report.sensitivity else 'not checked'}.")
+def _doubts(report: CheckReport) -> Iterator[Text]:
     if names := report.undermined_by:
         yield Text(
             f"Poor convergence undermines the sensitivity verdicts. Do not rely on those for "
@@ -138,12 +140,4 @@ def _conclusion(report: CheckReport) -> Iterator[Text]:
             style="bold red",
         )
     elif report.selected and report.sensitivity:
-        yield Text(
-            "Only the selected variables were checked. Poor convergence of another would undermine them."
-        )
-
-
-def _tally(table: pd.DataFrame) -> str:
-    counts = table.loc[table["reason"] != CONSTANT, "verdict"].value_counts()
-    flagged_first = sorted(counts.items(), key=lambda item: item[0] == "ok")
-    return ", ".join(f"{count:,} {verdict}" for verdict, count in flagged_first) or "nothing was judged"
+        yield Text(ONLY_SELECTED)

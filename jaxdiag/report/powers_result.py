@@ -1,6 +1,6 @@
 """What a report of finite powers holds, and its text."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,16 +13,10 @@ from scipy.special import softmax
 
 from jaxdiag._core.status import UNDEFINED, Status
 from jaxdiag._core.text import listing, printable
-from jaxdiag.report.render import (
-    Readable,
-    columns,
-    first_variables,
-    fit_size,
-    json_rows,
-    number,
-    spaced,
-    to_share_of,
-)
+from jaxdiag.report.layout import Table, View, columns, spaced, title
+from jaxdiag.report.numbers import number, to_share_of, told_apart
+from jaxdiag.report.readable import Readable
+from jaxdiag.report.render import first_variables, fit_size, json_rows
 from jaxdiag.report.rows import nested_index, quantile_names
 from jaxdiag.report.scaled import Scaled, what_was_scaled
 from jaxdiag.sensitivity import Reweighted, SmoothedWeights
@@ -64,6 +58,8 @@ class Point:
 class PowerSequenceReport(Readable):
     """The result of :func:`jaxdiag.report.power_sequence`. Print it to read it."""
 
+    kind = "power_sequence"
+
     sequence: list[Point]
     names: list[str]
     variables: np.ndarray
@@ -98,21 +94,18 @@ class PowerSequenceReport(Readable):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain values that strict JSON can hold, with None for what is undefined."""
         chains, draws = self.variables.shape[:2]
         terms = {component: scaled.terms for component, scaled in self.scaled.items()}
         tables = {"rows": json_rows(self.table), "points": json_rows(self.points)}
         return tables | {"terms": terms, "chains": chains, "draws": draws}
 
-    def _render(self, fold: bool) -> RenderableType:
-        title = Text.assemble(
-            ("The posterior at finite powers", "bold"), f": {fit_size(*self.variables.shape[:2])}"
-        )
-        rows, hidden = first_variables(self.table, fold)
+    def laid_out(self, view: View) -> RenderableType:
+        heading = title("The posterior at finite powers", f": {fit_size(*self.variables.shape[:2])}")
+        rows, hidden = first_variables(self.table, view.fold)
         blocks = [[self._block(component, rows)] for component in self.points.index.unique("component")]
-        return spaced([[title, *what_was_scaled(**self.scaled)], *blocks, [*hidden, *self._notes()]])
+        return spaced([[heading, *what_was_scaled(**self.scaled)], *blocks, [*hidden, *self._notes()]])
 
-    def _block(self, component: str, rows: pd.DataFrame) -> Text:
+    def _block(self, component: str, rows: pd.DataFrame) -> Table:
         points = self.points.loc[component]
         lines = [
             [Text(), Text("Pareto k"), *(number(k, "z.2f") for k in points["pareto_k"])],
@@ -126,7 +119,7 @@ class PowerSequenceReport(Readable):
                 lines.append([Text(label), Text(statistic), *cells])
         powers = [
             text + "†" * matched
-            for text, matched in zip(power_labels(points.index), points["matched"], strict=True)
+            for text, matched in zip(told_apart(points.index), points["matched"], strict=True)
         ]
         return columns([component, "α", *powers], lines)
 
@@ -141,12 +134,6 @@ class PowerSequenceReport(Readable):
             )
         if undefined := list(self.table.index[self.table["mean"].isna()].unique("name")):
             yield Text(f"Constant or not finite: {listing(undefined)}")
-
-
-def power_labels(alphas: Collection[float]) -> list[str]:
-    """With three digits, or as many as tell them apart."""
-    digits = next((d for d in range(3, 17) if len({f"{alpha:.{d}g}" for alpha in alphas}) == len(alphas)), 17)
-    return [f"{alpha:.{digits}g}" for alpha in alphas]
 
 
 def _cell(row: Any, statistic: str, sd: float) -> Text:

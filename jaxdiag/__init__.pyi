@@ -1,0 +1,19 @@
+from . import (
+    agreement as agreement,
+    chronology as chronology,
+    convergence as convergence,
+    data as data,
+    io as io,
+    misfit as misfit,
+    parallel as parallel,
+    petrology as petrology,
+    plot as plot,
+    report as report,
+    sensitivity as sensitivity,
+)
+from ._core.errors import InputError as InputError
+from ._core.status import Status as Status
+from .page import to_html as to_html
+from .report import check as check, psens as psens
+
+__version__: str

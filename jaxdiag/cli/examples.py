@@ -1,0 +1,40 @@
+"""``jaxdiag examples``."""
+
+from pathlib import Path
+
+import click
+
+from jaxdiag import data
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import printable
+from jaxdiag.cli.common import short_errors
+from jaxdiag.cli.output_files import replacing
+
+_EXAMPLES = {
+    "fits/eight_schools.nc": (data.EIGHT_SCHOOLS, "a NumPyro fit, for check and batch"),
+    "dates.csv": (data.DATES, "synthetic radiocarbon dates, for calibrate and agreement"),
+    "site.oxcal": (data.SITE, "a synthetic site in two phases, for agreement"),
+    "pelite.csv": (data.PELITE, "synthetic analyses of a rock, for misfit"),
+    "pelite.phm.xz": (data.PELITE_GRID, "its grid"),
+    "SOURCES.md": (data.DATES.with_name("SOURCES.md"), "where these came from"),
+}
+
+
+@click.command(short_help="Save files to try the other commands on.")
+@click.argument("folder", default="examples", type=click.Path(path_type=Path, file_okay=False))
+def examples(folder: Path) -> None:
+    """Save the examples in FOLDER, by default ./examples. No file is overwritten.
+
+    \b
+    Examples:
+      jaxdiag examples
+    """
+    with short_errors():
+        for name, (source, _) in _EXAMPLES.items():
+            if (folder / name).exists() and (folder / name).read_bytes() != source.read_bytes():
+                raise InputError(f"{folder / name} exists, and is not the example. Name another folder.")
+        for name, (source, purpose) in _EXAMPLES.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with replacing(folder / name) as draft:
+                draft.write_bytes(source.read_bytes())
+            click.echo(printable(f"{folder / name}: {purpose}"))

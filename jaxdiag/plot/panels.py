@@ -1,0 +1,73 @@
+"""The plots that go with each kind of report, in a command's file or on a page."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from jaxdiag import plot
+
+_MOST_SAMPLES = 12
+
+
+class Panel(NamedTuple):
+    draw: Callable[..., object]
+    """Takes ``ax=``."""
+    caption: str
+    height: float = 5
+
+
+def figure_of(panels: Sequence[Panel]) -> Figure:
+    figure = Figure(figsize=(8, sum(panel.height for panel in panels)), dpi=150, layout="constrained")
+    axes = figure.subplots(len(panels), squeeze=False, height_ratios=[panel.height for panel in panels])
+    for panel, ax in zip(panels, axes.flat, strict=True):
+        panel.draw(ax=ax)
+    return figure
+
+
+def panels_of(report: Any, *, bp: bool = False) -> Iterator[Panel]:
+    match report.kind:
+        case "check":
+            for part in filter(None, (report.convergence, report.sensitivity)):
+                yield from panels_of(part)
+        case "convergence":
+            caption = "The most pressing variables. In a sound run, the bands lie level but for noise."
+            yield Panel(partial(plot.convergence, report), caption)
+        case "sensitivity":
+            caption = "How far each variable moves. Past the dashed threshold, it is sensitive."
+            yield Panel(partial(plot.sensitivity, report), caption)
+        case "attribution":
+            yield Panel(partial(plot.attribution, report), "The terms that move each variable.", 8)
+        case "agreement":
+            caption = "Each date on its own in grey, and under the model in colour. Red ones do not pass."
+            yield Panel(partial(plot.agreement, report, bp=bp), caption, _stacked(report.outcome.entries))
+        case "calibration":
+            height = 5 if len(report.dates) == 1 else _stacked(report.dates)
+            yield Panel(partial(plot.calibration, report, bp=bp), "Calibrated probability.", height)
+        case "misfit":
+            yield from _of_samples(report)
+
+
+def _stacked(rows: Sequence[Any]) -> float:
+    from jaxdiag.plot.stacked import height_for  # a fit's plots do not need chronology
+
+    return height_for(len(rows))
+
+
+def _say(note: str, ax: Any) -> None:
+    ax.text(0, 0.5, note)
+    ax.set_axis_off()
+
+
+def _of_samples(report: Any) -> Iterator[Panel]:
+    names = list(report.table.index)
+    for name in names[:_MOST_SAMPLES]:
+        yield Panel(partial(plot.misfit, report, sample=name), "The misfit over the ranges.")
+    if len(names) > _MOST_SAMPLES:
+        note = (
+            f"Only the first {_MOST_SAMPLES} of {len(names):,} samples are plotted. --sample chooses another."
+        )
+        yield Panel(partial(_say, note), note, 0.5)
+    if len(names) == 1 and len(report.fits[0].refitted):
+        yield Panel(partial(plot.misfit, report, zoom=True), "The surroundings of the refits.")
