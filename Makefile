@@ -2,15 +2,28 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 KERNEL_TESTS ?= $(addprefix tests/,core sensitivity convergence agreement chronology misfit parallel/test_blocks.py test_export.py)
 
-.PHONY: demo test lint bench device
+.PHONY: demo test test-slow test-optimised notebooks lint api bench device
 
 demo: $(VENV)/.installed
 	$(BIN)/jaxdiag check jaxdiag/data/eight_schools.nc
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) --quick-compile -m "not slow"
+
+test-slow: $(VENV)/.installed-test
+	$(PYTEST) --quick-compile -m slow
+
+test-optimised: $(VENV)/.installed-test
+	$(PYTEST)
+
+notebooks: $(VENV)/.installed-notebooks
+	ls notebooks/*.ipynb | xargs -n 1 -P 2 $(BIN)/jupyter-execute
+
+api: $(VENV)/.installed-test
+	$(BIN)/python docs/api/build.py
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -5,8 +5,35 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from click.testing import CliRunner
+
+from jaxdiag.cli import main
 
 REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick-compile", action="store_true", help="Compile kernels without optimising them.")
+
+
+def pytest_configure(config):
+    """Most of the tests' time goes on compiling kernels that then run once."""
+    if config.getoption("quick_compile"):
+        flags = [
+            os.environ.get("XLA_FLAGS", ""),
+            "--xla_backend_optimization_level=0",
+            "--xla_llvm_disable_expensive_passes=true",
+            "--xla_cpu_parallel_codegen_split_count=1",
+            "--xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11)),  # gone since
+        ]
+        os.environ["XLA_FLAGS"] = " ".join(flags).strip()
+
+
+@pytest.fixture
+def jaxdiag(monkeypatch):
+    # The cache is a global setting, so it is tested in a process of its own.
+    monkeypatch.setattr("jaxdiag.cli.common.use_compilation_cache", lambda: None)
+    return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
 
 
 @pytest.fixture

@@ -1,51 +1,88 @@
-"""The manual's examples run, and print what it says that they print."""
+"""The manual's examples run and print what it says, its links hold, and its API reference is current."""
 
 import re
+import runpy
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
 
+import jaxdiag as jd
+
 ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+NEEDS_YOUR_MODEL = "docs/files.md"
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.M | re.S)
+    return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.M | re.S)
 
 
-METHODS = ["agreement", "convergence", "misfit", "sensitivity"]
-PAGES = [
-    "arviz",
-    "calibration",
-    "commands",
-    "samplers",
-    "scale",
-    "sequences",
-    "slopes-method",
-    "workflow",
-    *METHODS,
-    *(f"{name}-method" for name in METHODS),
-]
-SHOWN = blocks("README.md", "console") + blocks("docs/calibration.md", "console")
+def commands(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("jaxdiag ")]
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])
+def slow_but_for_the_readme(pages):
+    return [pytest.param(page, marks=[pytest.mark.slow] * (page != "README.md")) for page in pages]
+
+
+@pytest.fixture
+def beside_the_examples(jaxdiag, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    jaxdiag("examples")
+
+
+@pytest.mark.usefixtures("beside_the_examples")
+@pytest.mark.parametrize(
+    "page",
+    slow_but_for_the_readme(page for page in PAGES if blocks(page, "python") and page != NEEDS_YOUR_MODEL),
+)
 def test_python_examples_run(page):
     pyplot.switch_backend("agg")
-    examples = blocks(page, "python")
-    assert examples
-    exec("\n".join(examples), {})
+    exec("\n".join(blocks(page, "python")), {})
     pyplot.close("all")
 
 
-@pytest.mark.parametrize("example", SHOWN, ids=lambda example: example.split()[2])
-def test_the_manual_shows_real_output(example, tmp_path, monkeypatch):
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
-    command, _, shown = example.partition("\n")
-    words = [sys.executable, "-m", *shlex.split(command)[1:]]
-    assert subprocess.run(words, cwd=ROOT, capture_output=True, text=True, check=True).stdout.startswith(
-        shown
-    )
+@pytest.mark.slow
+@pytest.mark.usefixtures("beside_the_examples")
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)))
+def test_shell_examples_run(jaxdiag, page):
+    for words in commands(page):
+        run = jaxdiag(*words)
+        assert run.exit_code == 0, run.output
+
+
+@pytest.mark.usefixtures("beside_the_examples")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")])
+def test_the_manual_shows_real_output(jaxdiag, page):
+    for example in blocks(page, "console"):
+        command, _, shown = example.partition("\n")
+        assert jaxdiag(*shlex.split(command)[2:]).stdout.split() == shown.split()
+
+
+def test_sample_tables_can_be_read(saved):
+    (dates,), (analyses, values) = blocks("docs/date-files.md", "text"), blocks("docs/rock-files.md", "text")
+    assert [item.kind for item in jd.io.read_dates(saved(dates)).items] == ["D_Sequence", "Combine", "R_Date"]
+    assert len(jd.io.read_samples(saved(analyses)).items[0].phases) == 3
+    assert isinstance(jd.io.read_samples(saved(values)).items[0], jd.petrology.Values)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([\w./-]*)#?([\w-]*)\)", text_of(page)):
+        path = (ROOT / page).parent / (target or Path(page).name)
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(path).lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_the_api_reference_is_current():
+    written = {path.name: text_of(path) for path in ROOT.glob("docs/api/*.md")}
+    assert written == runpy.run_path(str(ROOT / "docs/api/build.py"))["pages"](), "run make api"

@@ -10,16 +10,14 @@ from jaxdiag.chronology.model import Event
 from jaxdiag.chronology.order import After, Before, Boundary, Phase, Placed, Sequence
 
 LONGEST_CHAIN = 150
+RUN_IN_OXCAL = "Run the model in OxCal, and give jaxdiag its .js result."
 
 
 class Unsupported(InputError):
     """A part of a model that would need a sampler."""
 
     def __init__(self, item: Any, where: str) -> None:
-        super().__init__(
-            f"jaxdiag cannot compute {item.kind} {item.name!r} {where}. "
-            "Run the model in OxCal, and give jaxdiag its .js result."
-        )
+        super().__init__(f"jaxdiag cannot compute {item.kind} {item.name!r} {where}. {RUN_IN_OXCAL}")
         self.item = item
 
 

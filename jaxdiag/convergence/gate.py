@@ -13,7 +13,14 @@ from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.blocks import map_variables
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.inputs import extremes, range_status, real_array, will_be_downcast, working_dtype
+from jaxdiag._core.inputs import (
+    extremes,
+    is_traced,
+    range_status,
+    real_array,
+    will_be_downcast,
+    working_dtype,
+)
 from jaxdiag._core.precision import relative_step
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 
@@ -62,7 +69,7 @@ def at_full_precision(kernel: Callable[..., Any], *arrays: Any) -> Any:
     Rounding makes ties, and centring first only moves them. The call runs at once, even under the caller's
     jit, whose own mode would apply when it compiled. With a traced argument that cannot be done.
     """
-    if any(isinstance(a, jax.core.Tracer) for a in arrays) or not any(map(will_be_downcast, arrays[:2])):
+    if is_traced(arrays) or not any(map(will_be_downcast, arrays[:2])):
         return kernel(*arrays)
     with jax.core.eval_context(), jax.enable_x64(True):
         result = jax.device_get(kernel(*jax.tree.map(jnp.array, arrays)))

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.inputs import extremes, real_array, working_dtype
+from jaxdiag._core.inputs import extremes, is_traced, real_array, working_dtype
 from jaxdiag._core.ordering import exact_order, take
 from jaxdiag._core.status import Status, flag
 from jaxdiag.convergence.gate import Chains, by_variable, for_each_variable, screen
@@ -83,7 +83,7 @@ def _from_labels(labels: Any, count: int | None) -> tuple[Array, np.ndarray]:
     if jnp.issubdtype(labels.dtype, jnp.floating):
         raise InputError(f"labels must be integers, not {labels.dtype}. Pass real values as by.")
     if count is None:
-        if isinstance(labels, jax.core.Tracer):
+        if is_traced(labels):
             raise InputError("Under jit or vmap, give strata, the number of labels, which count from 0.")
         distinct, numbered = np.unique(np.asarray(labels), return_inverse=True)
         labels, count = numbered.reshape(labels.shape), max(2, len(distinct))
@@ -93,8 +93,7 @@ def _from_labels(labels: Any, count: int | None) -> tuple[Array, np.ndarray]:
 
 
 def _as_cuts(cuts: Any, event: tuple[int, ...]) -> Any:
-    is_traced = any(isinstance(cut, jax.core.Tracer) for cut in jax.tree.leaves(cuts))
-    cuts = real_array("cuts", jnp.asarray(cuts) if is_traced else cuts)
+    cuts = real_array("cuts", jnp.asarray(cuts) if is_traced(cuts) else cuts)
     cuts = cuts if cuts.ndim else cuts[None]
     if cuts.shape[:-1] not in ((), event):
         raise InputError(
@@ -106,7 +105,7 @@ def _as_cuts(cuts: Any, event: tuple[int, ...]) -> Any:
 
 
 def _as_quantiles(quantiles: Any) -> tuple[float, ...]:
-    if any(isinstance(q, jax.core.Tracer) for q in jax.tree.leaves(quantiles)):
+    if is_traced(quantiles):
         raise InputError("quantiles must be static under jit. Cuts may be traced.")
     values = np.sort(real_array("quantiles", quantiles), axis=None)
     if not ((values > 0) & (values < 1)).all():

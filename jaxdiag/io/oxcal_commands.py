@@ -11,9 +11,9 @@ from jaxdiag.chronology.model import (
     MULTIPLIED,
     POOLED,
 )
+from jaxdiag.chronology.structure import RUN_IN_OXCAL
 from jaxdiag.io.oxcal_syntax import Command
 
-ADVICE = "Run the model in OxCal, and give jaxdiag its .js result."
 CONTAINERS = ("Plot", "Phase")  # outside a Sequence, a Phase constrains nothing
 HOLDERS = {holder.kind: holder for holder in (order.Sequence, order.Phase, order.After, order.Before)}
 QUERIES = ("Span", "Interval", "First", "Last")  # with only a name, they ask and do not constrain
@@ -45,7 +45,7 @@ _ERAS = {
 
 
 def refusal(command: Command, what: str = "") -> InputError:
-    return InputError(f"line {command.line}: jaxdiag cannot compute {command.name}{what}. {ADVICE}")
+    return InputError(f"line {command.line}: jaxdiag cannot compute {command.name}{what}. {RUN_IN_OXCAL}")
 
 
 def refuse_unknown(commands: Sequence[Command]) -> None:

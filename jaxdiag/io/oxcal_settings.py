@@ -9,9 +9,9 @@ from jaxdiag.chronology.curves import RESOLUTION, CurvePoints, check_resolution,
 from jaxdiag.chronology.model import (
     DeltaR,
 )
+from jaxdiag.chronology.structure import RUN_IN_OXCAL
 from jaxdiag.io.curve_file import curve_finder
 from jaxdiag.io.oxcal_commands import (
-    ADVICE,
     DISPLAY,
     allow_only,
     name_and_rest,
@@ -88,7 +88,7 @@ class Settings:
         elif name not in _IDLE_OPTIONS and (
             name not in _FIXED_OPTIONS or _truth(option) != _FIXED_OPTIONS[name]
         ):
-            raise InputError(f"line {option.line}: jaxdiag cannot follow the option {name}. {ADVICE}")
+            raise InputError(f"line {option.line}: jaxdiag cannot follow the option {name}. {RUN_IN_OXCAL}")
 
     def _change_source(self, command: Command) -> None:
         name, rest = name_and_rest(command)

@@ -14,7 +14,7 @@ class Readable(abc.ABC):
     """A report that shows itself as text and, in a notebook, as HTML."""
 
     kind: ClassVar[str]
-    """The name of the function that makes it."""
+    """Which report it is, such as ``"check"``."""
 
     @abc.abstractmethod
     def laid_out(self, view: View) -> RenderableType: ...

@@ -48,7 +48,7 @@ def hyperparameter_gradient(
         probabilities: Of the quantiles. Static under jit.
 
     Returns:
-        :class:`SummarySlopes`, shaped ``(*event, *hyperparameter)``, or a pytree with one for each leaf.
+        ``SummarySlopes``, shaped ``(*event, *hyperparameter)``, or a pytree with one for each leaf.
 
     Example:
         >>> import numpy as np

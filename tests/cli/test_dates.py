@@ -66,6 +66,7 @@ def test_bad_input_exits_2(jaxdiag, words, message):
     assert message in run.stderr
 
 
+@pytest.mark.slow
 def test_what_if_options_reach_the_csv_and_progress_reaches_a_terminal(jaxdiag, saved, monkeypatch):
     dates = 'C_Date("a",1000,30);C_Date("b",1050,30);C_Date("@c",1150,30);'
     path = saved(f'Sequence("[red]s"){{Boundary("S");Phase("p"){{{dates}}};Boundary("E");}};', "site.oxcal")

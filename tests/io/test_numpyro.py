@@ -128,6 +128,7 @@ def mixture():
     numpyro.sample("y", dist.Normal(mu + label), obs=1.0)
 
 
+@pytest.mark.slow
 def test_an_enumerated_site_is_refused_by_name_but_can_be_sampled():
     mixture.summed = True
     enumerated = sample(NUTS(mixture), draws=200)

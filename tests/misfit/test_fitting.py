@@ -153,6 +153,7 @@ def test_the_posterior_goes_into_the_sensitivity_report(x64, rng):
         assert (abs(table[part] - np.asarray(expected)) < 4 * table[f"{part}_noise"]).all()
 
 
+@pytest.mark.slow
 def test_blackjax_samples_three_parameters_from_the_log_density(x64):
     import blackjax
 

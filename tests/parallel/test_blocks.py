@@ -152,6 +152,7 @@ def test_slabs_read_a_file_once(tmp_path, small_slabs):
         assert bytes_read() - before < 2 * path.stat().st_size
 
 
+@pytest.mark.slow
 def test_a_million_draws_in_float32(rng):
     x = (100 + rng.normal(size=(4, 250_000)) + rng.normal(size=(4, 1)) / 20).astype(np.float32)
     term = -((x - 101) ** 2)

@@ -47,12 +47,14 @@ def test_four_devices_and_counts_that_do_not_divide(tmp_path, on_one_device):
     run_together(tmp_path, on_one_device, ["4"])
 
 
+@pytest.mark.slow
 def test_two_processes_with_two_devices_each(tmp_path, on_one_device):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         address = f"127.0.0.1:{unused.getsockname()[1]}"
     run_together(tmp_path, on_one_device, ["2", address, "0"], ["2", address, "1"])
 
 
+@pytest.mark.slow
 def test_a_dask_cluster(on_one_device, monkeypatch):
     monkeypatch.setattr("jaxdiag.report.slabs.SLAB_VALUES", 400 * 8)
     monkeypatch.setattr("jaxdiag.report.variables.block_width", lambda _: 1)

@@ -118,6 +118,7 @@ def test_two_micas_come_back_near_their_known_conditions(perplex):
     assert abs(best["temperature_k"] - 821) < 3
 
 
+@pytest.mark.slow
 def test_two_feldspars_constrain_pressure_poorly_and_the_posterior_covers_it(perplex):
     report = jd.report.misfit(
         perplex / "pelite_two_feldspar.imc", jd.data.PELITE_GRID, form="wchi", refits=200

@@ -88,6 +88,7 @@ def over(function, pressures, temperatures):
 
 
 @pytest.mark.parametrize("form", ["LSQ", "Chi", "wChi"])
+@pytest.mark.slow
 def test_the_pelites_fit_is_as_low_as_a_dense_scan_and_its_uncertainties_hold(pelite, form, x64):
     fit = petrology.invert(*pelite, petrology.Options(composition_form=form, mode_form=form, refits=200))
     problem, least = fit.comparison.problem, fit.details.misfit.total

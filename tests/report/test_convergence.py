@@ -62,6 +62,7 @@ def test_holm_by_hand():
     np.testing.assert_allclose(adjusted, [0.09, np.nan, 0.04, 0.09, 0.6])
 
 
+@pytest.mark.slow
 def test_healthy_fits_of_100_variables_are_seldom_flagged(rng):
     reports = [report_on(autoregressive(rng, MANY, 0.5)) for _ in range(60)]
     assert sum(not report.ok for report in reports) <= 3  # at 1%, more has a chance of 0.003

@@ -113,6 +113,7 @@ def test_what_was_not_analysed_is_not_taken_for_zero(fitted):
     assert "In the bulk but in no analysis" in only_in_bulk["notes"][0]
 
 
+@pytest.mark.slow
 def test_noisy_rocks_are_covered_by_their_intervals_and_pass_the_test_of_fit(fitted, rng):
     def noisy(amount):
         return amount.value * (1 + amount.error * rng.normal()), amount.error
@@ -175,6 +176,7 @@ def test_what_cannot_be_compared_is_refused(fitted, sample, options, message):
         fitted(sample, **options)
 
 
+@pytest.mark.slow
 def test_a_tab_files_columns_are_fitted_to_their_values(saved):
     rows = "".join(
         f"{p / 1e4} {(t - 700) / 1000 if p > 4000 else 'NaN'}\n"

@@ -70,6 +70,7 @@ def test_both_readers_give_the_same_terms_for_the_same_draws():
         np.testing.assert_allclose(ours[path], theirs[path.replace("/z", "/theta_decentered")], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_blackjax_through_the_whole_workflow():
     positions, diverging = blackjax_schools()
     options = FUNCTIONS | {"roles": {"z": "hierarchical"}, "diverging": diverging}
@@ -94,6 +95,7 @@ def test_blackjax_through_the_whole_workflow():
     )
 
 
+@pytest.mark.slow
 def test_slopes_and_gradients_match_quadrature_and_refits():
     found = means(jd.report.slopes(schools_run()), "prior")
     assert (abs(found["slope"] - difference(lambda t: schools_exactly(2**t), 0)) < 3.5 * found["error"]).all()

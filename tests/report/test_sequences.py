@@ -120,6 +120,7 @@ def limits_held(*limits):
         yield
 
 
+@pytest.mark.slow
 def test_an_importance_sampler_of_the_same_prior(rng, x64):
     """It shares only the calibration curve and the prior's limits with the solver."""
     model, size = marine_model(), 1_500_000
@@ -175,6 +176,7 @@ def numbers(report):
     return np.array([*(mean_of(report, name) for name in "STE"), report.overall, report.model, *indices])
 
 
+@pytest.mark.slow
 def test_derivatives_match_differences():
     def report(influence=False, **changes):
         return jd.report.agreement(marine_model(**changes), influence=influence)
@@ -190,6 +192,7 @@ def test_derivatives_match_differences():
             np.testing.assert_allclose(ours[3:], (above - below)[3:] / 2, atol=5e-5)
 
 
+@pytest.mark.slow
 def test_the_power_slope_of_a_boundary_is_that_of_smaller_errors():
     def report(power, **options):
         dates = [
@@ -205,6 +208,7 @@ def test_the_power_slope_of_a_boundary_is_that_of_smaller_errors():
     assert "likelihood × 2" in str(first)
 
 
+@pytest.mark.slow
 def test_the_priors_power_slope_of_a_boundary_is_that_of_a_smaller_delta_r_error():
     def report(power, **options):
         bay = DeltaR(0, 60 / power**0.5)
@@ -238,6 +242,7 @@ def test_a_date_cannot_be_in_a_sequence_and_outside_it():
         judged(OLD, YOUNG, beside=[OLD])
 
 
+@pytest.mark.slow
 def test_leaving_a_date_out_is_questioning_it():
     with one_coarse_grid():
         report = jd.report.agreement(marine_model(), leave_one_out=True)
@@ -319,6 +324,7 @@ def oxcals_answers(reference, name):
 
 
 @pytest.mark.parametrize("name", [*RUNS, "malta"])
+@pytest.mark.slow
 def test_oxcals_models_and_the_grid(reference, name):
     path, indices, totals = oxcals_answers(reference, name)
     outcome, (solved,) = evaluate(jd.io.read_dates(path))

@@ -4,11 +4,12 @@ from scipy import stats
 
 import jaxdiag as jd
 from benchmarks.synthetic_runs import autoregressive
-from jaxdiag.report.sensitivity_verdicts import Estimate, draws_needed, judge, levels
+from jaxdiag.report.sensitivity_verdicts import draws_needed, judge, levels
 from tests.fits import SHAPE, normal_fit, three_verdicts
 
-LOW, HIGH = Estimate(0.049, 0.049), Estimate(0.05, 0.019)
-NOISY_SMALL, NOISY_LARGE = Estimate(0.01, 0.05), Estimate(0.2, 0.081)
+# Each is a value and its noise.
+LOW, HIGH = (0.049, 0.049), (0.05, 0.019)
+NOISY_SMALL, NOISY_LARGE = (0.01, 0.05), (0.2, 0.081)
 FLAGS = ["conflict", "weak-likelihood", "prior-sensitive"]
 
 
@@ -29,7 +30,7 @@ FLAGS = ["conflict", "weak-likelihood", "prior-sensitive"]
     ],
 )
 def test_the_table_of_verdicts(prior, likelihood, verdict):
-    unknown = Estimate(float("nan"), float("nan"))
+    unknown = (float("nan"), float("nan"))
     found = [str(levels(*(each or unknown), 0.05)) for each in (prior, likelihood)]
     assert judge(prior and found[0], found[1], 0).verdict == verdict
 

@@ -54,6 +54,7 @@ def test_integral_for_a_normal_posterior(x64):
 
 
 @pytest.mark.parametrize("target", ["normal", "heavy-tailed"])
+@pytest.mark.slow
 def test_a_million_draws_in_float32(rng, target):
     z = rng.normal(size=(4, 250_000))
     x, term = np.float32(TARGETS[target](z)), np.float32(-abs(z - 1))

@@ -141,6 +141,7 @@ def test_misuse_is_named(rng, call, message):
 
 @pytest.mark.parametrize("name", POSTERIORS)
 @pytest.mark.parametrize("component", ["prior", "likelihood"])
+@pytest.mark.slow
 def test_slopes_k_and_means_are_priorsenses(reference, x64, name, component):
     fit, answers = reference_fit(reference, name)
     (theirs,) = (answer for peer, answer in answers.items() if peer.startswith("priorsense"))

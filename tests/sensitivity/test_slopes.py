@@ -43,6 +43,7 @@ def test_slopes_of_the_conjugate_normal(rng, dtype):
 
 
 @pytest.mark.parametrize("memory", [0.0, 0.7])
+@pytest.mark.slow
 def test_the_error_is_the_spread_over_repeated_runs(rng, memory):
     z = signal.lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(300, 4, 1050)))[..., 50:]
     mean, sd = conjugate(*MODEL)

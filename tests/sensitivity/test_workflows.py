@@ -17,6 +17,7 @@ DATUM = 2.0  # with an sd of 1, under a normal prior about 0
 SCORES = stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000)[None]
 
 
+@pytest.mark.slow
 def test_sampler_and_diagnostics_under_one_jit_for_many_data_sets():
     def fit_and_check(key, y):
         def log_density(x):
@@ -73,6 +74,7 @@ def test_the_gradient_is_that_of_refits(x64):
     assert abs(unweighted / gradient - 1) > 0.2
 
 
+@pytest.mark.slow
 def test_tuning_a_prior_scale_with_optax():
     @jax.jit
     def step(log_scale, state, x, fitted_scale):
