@@ -10,6 +10,7 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing
 from jaxdiag.io.analysis_cells import NOT_ANALYSED, Heading, amount_of, blank_kind, heading_of
 from jaxdiag.io.analysis_rows import heading_and_rows
+from jaxdiag.io.cells import check_spelt_alike
 from jaxdiag.io.delimited import Row
 from jaxdiag.io.text_files import excerpt, located
 from jaxdiag.petrology.oxides import OXIDES, oxide_named
@@ -44,6 +45,7 @@ def parse_analyses(text: str, path: Path, *, molar: bool | None = None) -> Sampl
     for row in rows:
         name = columns.cell(row, "sample") or name  # a merged cell is saved in its first row only
         by_sample[name].append(row)
+    check_spelt_alike(by_sample, "samples")
     is_molar = _is_molar(heading.cells, text) if molar is None else molar
     samples = [_sample(name, own, columns, is_molar) for name, own in by_sample.items()]
     return Samples(samples, notes=[*notes, *_remarks(samples, rows, columns)])

@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+
+from jaxdiag._core.errors import InputError
 
 DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 """With either decimal mark."""
@@ -25,3 +28,15 @@ def letters_of(heading: str) -> str:
 
 def is_missing(cell: str) -> bool:
     return tidy(cell).casefold() in _MISSING
+
+
+def check_spelt_alike(labels: Iterable[str], what: str) -> None:
+    """Rows are gathered by their label, so a slip in one would quietly take it from the others."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        key = tidy(unicodedata.normalize("NFKC", label)).casefold().rstrip(".,;")
+        if (other := spellings.setdefault(key, label)) != label:
+            raise InputError(
+                f"the {what} {other!r} and {label!r} differ only in letter case, spaces, a final stop or how "
+                "a letter is encoded. Spell them alike if they are one, and otherwise rename one."
+            )

@@ -11,7 +11,7 @@ from jaxdiag._core.text import listing
 from jaxdiag.chronology.curves import CurvePoints, points_of
 from jaxdiag.chronology.model import DeltaR, Event, Group, Model, RadiocarbonDate
 from jaxdiag.io import date_rows
-from jaxdiag.io.cells import is_missing, letters_of
+from jaxdiag.io.cells import check_spelt_alike, is_missing, letters_of
 from jaxdiag.io.curve_file import curve_finder
 from jaxdiag.io.date_cells import number, truth, value_and_error
 from jaxdiag.io.text_files import MIB, PathLike, excerpt, located, read_text
@@ -149,10 +149,7 @@ def _grouped(rows: list[_Row]) -> Iterator[RadiocarbonDate | Group]:
     members = defaultdict(list)
     for row in rows:
         members[row.group].append(row)
-    spellings: dict[str, str] = {}
-    for name in members:
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
-            raise InputError(f"the groups {other!r} and {name!r} differ only in letter case. Are they one?")
+    check_spelt_alike(members, "groups")
     for row in rows:
         if not row.group:
             yield row.date

@@ -20,4 +20,6 @@ def words_by_line(path: Path, *, may_be_empty: bool = False) -> list[tuple[int, 
 def fortran_number(word: str, what: str) -> float:
     if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d+)?", word):
         raise InputError(f"{what} is {excerpt(word)}, which is not a number with a decimal point.")
-    return float(word.lower().replace("d", "e"))
+    if abs(value := float(word.lower().replace("d", "e"))) > 1e100:  # or sums of such would overflow
+        raise InputError(f"{what} is {excerpt(word)}, which is too large.")
+    return value

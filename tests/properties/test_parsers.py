@@ -99,6 +99,21 @@ def test_a_damaged_file_is_read_or_refused(name, data, tmp_path):
         read(path)
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("grid.tab", " 25.0", " 1e999", "too large"),
+        ("grid.phm", "\nsystem", "\nnan", "no name"),
+        ("rock.imc", "options.dat", "x" * 300, "not beside it"),
+        ("dates.csv", "Marine20", "x" * 300 + ".14c", "Unknown curve"),
+    ],
+)
+def test_damage_that_takes_a_long_hunt_to_find(saved, name, old, new, message):
+    read, text = FILES[name]
+    with pytest.raises(jd.InputError, match=message):
+        read(saved(text.replace(old, new), name))
+
+
 @given(
     dates=st.lists(st.tuples(st.integers(100, 45_000), st.integers(10, 900)), min_size=1, max_size=6),
     separator=st.sampled_from(",;\t|"),

@@ -36,7 +36,7 @@ def test_the_table_of_verdicts(prior, likelihood, verdict):
 
 
 def test_draws_needed_bring_the_noise_to_two_fifths_of_the_threshold():
-    assert draws_needed(NOISY_SMALL.noise, 0.05, 1000) == 6300
+    assert draws_needed(NOISY_SMALL[1], 0.05, 1000) == 6300
 
 
 def test_conjugate_models_get_their_verdicts(rng):
