@@ -38,7 +38,7 @@ def to_html(report: Readable, *, title: str | None = None, fold: bool = True, bp
     """
     if not isinstance(report, Readable):
         raise InputError(f"Expected a report, such as jd.check(fit), but got {type(report).__name__}.")
-    return page_of(report, title or f"jaxdiag {report.kind}", View(fold, bp), {})
+    return page_of(report, str(title or f"jaxdiag {report.kind}"), View(fold, bp), {})
 
 
 def page_of(report: Readable, title: str, view: View, given: Mapping[str, Any]) -> str:

@@ -21,7 +21,8 @@ def pages() -> dict[str, str]:
     own = [part for name in jaxdiag.__all__ if name not in packages for part in _entry("jd", source[name])]
     front = [
         "# API reference",
-        "With `import jaxdiag as jd`. A name that is not listed here is private.",
+        "Examples assume `import jax, jax.numpy as jnp, numpy as np, jaxdiag as jd`. "
+        "A name that is not listed here is private.",
         "\n".join(["| Package | Holds |", "|---|---|", *index]),
         *own,
     ]
@@ -43,7 +44,7 @@ def _entry(prefix: str, item: Any) -> Iterator[str]:
     if not item.is_attribute and (item.is_function or item.parameters):
         yield f"`{prefix}.{item.name}({_parameters(item)})`"
     for section in item.docstring.parsed:
-        yield _section(section)
+        yield _section(section, prefix)
     if item.is_class and (members := list(_members(item))):
         yield _table("Member", members)
 
@@ -71,16 +72,23 @@ def _members(item: Any) -> Iterator[tuple[str, str]]:
             yield name + (f"({_parameters(member)})" if member.is_function else ""), shaped + text
 
 
-def _section(section: Any) -> str:
+def _section(section: Any, prefix: str) -> str:
     match section.kind.value:
         case "parameters":
             return _table("Argument", [(each.name, each.description) for each in section.value])
         case "returns":
             return f"Returns: {_markdown(' '.join(each.description for each in section.value))}"
         case "admonition":
-            return f"```pycon\n{section.value.description}\n```"
+            return _example(section.value.description, prefix)
     prose, prompt, example = section.value.partition(">>>")
-    return _markdown(prose.strip()) + f"\n\n```pycon\n{prompt}{example}\n```" * bool(prompt)
+    return _markdown(prose.strip()) + f"\n\n{_example(prompt + example, prefix)}" * bool(prompt)
+
+
+def _example(code: str, prefix: str) -> str:
+    """A docstring's example runs inside its module, where the names need no package."""
+    names = "|".join(import_module(prefix.replace("jd", "jaxdiag", 1)).__all__)
+    code = re.sub(r">>> (import|from jaxdiag)\b.*\n", "", code)
+    return "```pycon\n" + re.sub(rf"(?<![\w.])({names})\(", rf"{prefix}.\1(", code) + "\n```"
 
 
 def _table(title: str, rows: list[tuple[str, str]]) -> str:

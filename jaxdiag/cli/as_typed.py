@@ -1,5 +1,6 @@
 """The running command in words, for a hint that extends it and for a page's record."""
 
+import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -38,4 +39,4 @@ def _each(value: Any) -> tuple[Any, ...]:
 
 def _without_folder(word: Any) -> str:
     path = Path(str(word))
-    return path.name or str(path) if isinstance(word, Path) or path.is_absolute() else str(word)
+    return (path.name or str(path)) if os.path.exists(path) else str(word)  # noqa: PTH110 (any length)

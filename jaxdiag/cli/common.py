@@ -76,7 +76,7 @@ def _save_plot(report: Any, output: _Output, path: Path) -> None:
 def _save_page(report: Any, output: _Output, path: Path, inputs: Sequence[Path]) -> None:
     from jaxdiag.page import page_of
 
-    names = listing((source.resolve().name for source in inputs), 2)
+    names = listing(filter(None, (source.name for source in inputs)), 2)
     command = shlex.join(as_typed(without=["plot", "html"], folders=False))
     title = f"jaxdiag {report.kind}" + f": {names}" * bool(names)
     page = page_of(report, title, _view(output, folders=False), {"command": command})

@@ -1,6 +1,7 @@
 """Files that a command writes: never over an input, and whole or not at all."""
 
 import contextlib
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,6 +25,8 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             yield Path(folder, path.name)
+            if path.exists():  # a private file stays private
+                shutil.copymode(path, Path(folder, path.name))
             Path(folder, path.name).replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error

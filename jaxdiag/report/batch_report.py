@@ -1,8 +1,10 @@
 """Many fits, checked into one table."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +20,17 @@ from jaxdiag._core.text import Names, counted, listing, printable
 from jaxdiag.io.folders import fits_in
 from jaxdiag.io.groups import as_paths, is_path
 from jaxdiag.report import convergence_verdicts, sensitivity_verdicts, spreadsheet
-from jaxdiag.report.check_report import ONLY_SELECTED, is_to_be_scaled
+from jaxdiag.report.check_report import is_to_be_scaled
 from jaxdiag.report.convergence_analysis import convergence
 from jaxdiag.report.fit import Fit, lazily, open_fit
 from jaxdiag.report.layout import View, advice, columns, spaced, title
 from jaxdiag.report.numbers import number
 from jaxdiag.report.readable import Judged
 from jaxdiag.report.render import folded, json_rows, not_shown, styled_verdict, tally
-from jaxdiag.report.rows import judged_verdicts, not_ok
+from jaxdiag.report.rows import ONLY_SELECTED, judged_verdicts, not_ok
 from jaxdiag.report.sensitivity_analysis import check_threshold, sensitivity
 
-ERROR, NOT_CHECKED, LONE_CHAIN = "error", "not-checked", "inconclusive"
+ERROR, NOT_CHECKED, LONE_CHAIN, DIVERGENT = "error", "not-checked", "inconclusive", "divergent"
 _COUNTS = ["chains", "draws", "variables", "divergences"]
 _NUMBERS = ["rhat", "ess_bulk", "ess_tail", "prior"]
 _COLUMNS = ["verdict", "convergence", "sensitivity", *_NUMBERS, *_COUNTS, "flagged", "error"]
@@ -42,8 +44,10 @@ class BatchReport(Judged):
 
     table: pd.DataFrame
     """One row for each fit, with its worst verdicts and values."""
-    selected: bool
-    """Whether only some variables were asked for."""
+    options: dict[str, Any]
+    """What every fit was checked with."""
+    paths: list[Path]
+    """The files that were read."""
 
     @property
     def notes(self) -> list[str]:
@@ -62,6 +66,9 @@ class BatchReport(Judged):
 
     def in_short(self) -> list[Text]:
         return [tally("Fits", self.table["verdict"])]
+
+    def settings(self) -> dict[str, Any]:
+        return self.options
 
     def laid_out(self, view: View) -> RenderableType:
         return render(_without_folder(self) if view.shared else self, view)
@@ -103,7 +110,9 @@ def batch(
         rows.append(row | _doubts(data, row))
     table = pd.DataFrame(rows, pd.Index(list(map(str, fits)), name="name"), _COLUMNS)
     return BatchReport(
-        table.astype(dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(_NUMBERS, float)), var_names is not None
+        table.astype(dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(_NUMBERS, float)),
+        scaling | {"var_names": var_names},
+        [path for data in fits.values() if is_path(data) for path in as_paths(data)],
     )
 
 
@@ -113,6 +122,8 @@ def _findings(fit: Fit, scaling: dict[str, Any], **shared: Any) -> Iterator[tupl
     mixing = convergence(fit, **shared)
     rows, flagged = mixing.table, not_ok(mixing.table)
     first, second = _worst(rows, convergence_verdicts.ADVICE), NOT_CHECKED
+    if first == "ok" and mixing.too_divergent:
+        first = DIVERGENT
     yield from zip(
         _COUNTS, (*fit.size, len(rows), mixing.divergences and mixing.divergences.diverged), strict=True
     )
@@ -140,13 +151,13 @@ def _worst(table: pd.DataFrame, most_pressing_first: Mapping[str, str]) -> str:
 
 
 def _without_folder(report: BatchReport) -> BatchReport:
-    folders = [path.parent for path in map(Path, report.table.index) if path.is_absolute()]
-    if not folders or not (common := Path(os.path.commonpath(folders))).name:
+    """Subfolders stay, since they may be all that tells two fits apart."""
+    if not report.paths:
         return report
-
-    def shortened(text: str) -> str:
-        return text.replace(f"{common}{os.sep}", "")
-
+    whole = {str(path): path.parent.resolve() / path.name for path in report.paths}
+    common = os.path.commonpath([path.parent for path in whole.values()])
+    pattern = re.compile("|".join(map(re.escape, sorted(whole, key=len, reverse=True))))
+    shortened = partial(pattern.sub, lambda found: str(whole[found[0]].relative_to(common)))
     table = report.table.rename(index=shortened)
     return replace(report, table=table.assign(error=table["error"].map(shortened, na_action="ignore")))
 
@@ -170,11 +181,11 @@ def render(report: BatchReport, view: View) -> RenderableType:
         [
             [title(counted(len(rows), "fit"), f": {counts}")],
             [columns(titles, list(map(_cells, shown.itertuples()))), *not_shown(rows, shown, view)],
-            [
+            advice(
                 Text(printable(f"{name}: {cause}".replace(f"{name}: {name}", name)))
                 for name, cause in shown["error"].dropna().items()
-            ],
-            [*advice([Text(_how_to_read(view))]), *map(Text, report.notes)],
+            ),
+            advice(map(Text, [_how_to_read(view), *report.notes])),
         ]
     )
 
@@ -211,10 +222,10 @@ def _notes(report: BatchReport) -> Iterator[str]:
         "One chain, which can only be compared with itself": rows["chains"] == 1,
         "A lone CSV file, so no pass; check it with the other chains of its run": rows["convergence"]
         == LONE_CHAIN,
-        "Divergences, which change no verdict but can bias every estimate": rows["divergences"] > 0,
+        "Divergences, which can bias every estimate": rows["divergences"] > 0,
     }
     for remark, applies in remarks.items():
         if names := list(rows.index[applies.fillna(False).to_numpy(bool)]):
             yield f"{remark}: {listing(names, 3)}."
-    if report.selected:
+    if report.options["var_names"] is not None:
         yield ONLY_SELECTED

@@ -19,11 +19,9 @@ from jaxdiag.report.convergence_result import ConvergenceReport
 from jaxdiag.report.fit import HOW_TO_ADD, Fit, as_run, lazily, open_fit
 from jaxdiag.report.layout import Recap, View, advice, spaced, title, unwrapped
 from jaxdiag.report.readable import Judged
-from jaxdiag.report.rows import not_ok
+from jaxdiag.report.rows import ONLY_SELECTED, not_ok
 from jaxdiag.report.sensitivity_analysis import sensitivity
 from jaxdiag.report.sensitivity_result import SensitivityReport
-
-ONLY_SELECTED = "Only the selected variables were checked. Poor convergence of another would undermine them."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,8 +33,6 @@ class CheckReport(Judged):
     convergence: ConvergenceReport
     sensitivity: SensitivityReport | None
     """None if the fit has no log densities."""
-    selected: bool
-    """Whether only some variables were asked for."""
 
     @property
     def undermined_by(self) -> list[str]:
@@ -60,6 +56,15 @@ class CheckReport(Judged):
     def in_short(self) -> list[Text]:
         scaling = self.sensitivity.in_short() if self.sensitivity else [Text("Sensitivity: not checked.")]
         return [*self.convergence.in_short(), *scaling, *_doubts(self)]
+
+    @property
+    def judged(self) -> bool:
+        return self.convergence.judged
+
+    def caveats(self) -> list[str]:
+        return self.convergence.divergence_caveats() + (
+            self.sensitivity.term_caveats() if self.sensitivity else []
+        )
 
     def settings(self) -> dict[str, Any]:
         return self.convergence.settings() | (self.sensitivity.settings() if self.sensitivity else {})
@@ -102,7 +107,7 @@ def check(
         if is_to_be_scaled(fit, prior, likelihood):
             with _offering_convergence():
                 scaling = sensitivity(fit, prior=prior, likelihood=likelihood, threshold=threshold, **shared)
-    return CheckReport(mixing, scaling, selected=var_names is not None)
+    return CheckReport(mixing, scaling)
 
 
 def is_to_be_scaled(fit: Fit, prior: Names | None, likelihood: Names | None) -> bool:
@@ -139,5 +144,5 @@ def _doubts(report: CheckReport) -> Iterator[Text]:
             "Fix convergence first.",
             style="bold red",
         )
-    elif report.selected and report.sensitivity:
+    elif report.convergence.selected and report.sensitivity:
         yield Text(ONLY_SELECTED)

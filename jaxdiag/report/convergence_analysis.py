@@ -22,7 +22,7 @@ from jaxdiag.report.convergence_result import ConvergenceReport, Divergences
 from jaxdiag.report.convergence_table import verdict_table, with_estimators
 from jaxdiag.report.convergence_verdicts import nested_by_chance
 from jaxdiag.report.fit import Fit, lazily, open_fit
-from jaxdiag.report.variables import Selection, select, whole
+from jaxdiag.report.variables import select, whole
 
 _GLIMPSE = 32  # draws at the end of each chain, to look for copies in
 
@@ -56,7 +56,7 @@ def convergence(
     """
     with lazily(data) as opened:
         fit = open_fit(opened, var_names, log_densities=False)
-        return _report(fit, select(fit.posterior, var_names), by, superchains, estimators, mesh, progress)
+        return _report(fit, var_names, by, superchains, estimators, mesh, progress)
 
 
 @dataclass(frozen=True)
@@ -84,13 +84,14 @@ def _of_slab(kernels: _Kernels, guide: Any, mesh: Mesh | None, draws: np.ndarray
 
 def _report(
     fit: Fit,
-    selection: Selection,
+    var_names: Names | None,
     by: str | None,
     superchains: Superchains,
     estimators: bool,
     mesh: Mesh | None,
     progress: Progress,
 ) -> ConvergenceReport:
+    selection = select(fit.posterior, var_names)
     (chains, length), names = fit.size, selection.names
     chain_names = list(map(str, fit.posterior.get_index("chain")))
     guide, by = (None, None) if by is None else _guide(fit.posterior, by)
@@ -120,6 +121,7 @@ def _report(
         chain_names=chain_names,
         draws=length,
         sampler=fit.sampler,
+        selected=var_names is not None,
     )
 
 

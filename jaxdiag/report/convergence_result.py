@@ -9,15 +9,20 @@ from rich.text import Text
 
 from jaxdiag.convergence import Stratified
 from jaxdiag.report.convergence_text import notes, render
+from jaxdiag.report.convergence_verdicts import MOST_DIVERGENT
 from jaxdiag.report.layout import View
 from jaxdiag.report.readable import Judged
 from jaxdiag.report.render import json_rows, tally
-from jaxdiag.report.rows import constants_in, judged_verdicts, not_ok
+from jaxdiag.report.rows import ONLY_SELECTED, constants_in, judged_verdicts, not_ok
 
 
 class Divergences(NamedTuple):
     diverged: int
     transitions: int
+
+    @property
+    def are_too_many(self) -> bool:
+        return self.diverged > MOST_DIVERGENT * self.transitions
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,6 +47,8 @@ class ConvergenceReport(Judged):
     draws: int
     """For each chain."""
     sampler: str
+    selected: bool
+    """Whether only some variables were asked for."""
 
     @property
     def chains(self) -> int:
@@ -54,8 +61,17 @@ class ConvergenceReport(Judged):
 
     @property
     def ok(self) -> bool:
-        """Whether every verdict is ``ok``, constants aside, and the sampler moved."""
-        return not (not_ok(self.table) or self.never_moved)
+        """Whether every verdict is ``ok``, constants aside, and the sampler moved and seldom diverged."""
+        return not (not_ok(self.table) or self.never_moved or self.too_divergent)
+
+    @property
+    def too_divergent(self) -> bool:
+        """Whether over 1% of transitions diverged, which fails the fit whatever its rows say."""
+        return self.divergences is not None and self.divergences.are_too_many
+
+    @property
+    def judged(self) -> bool:
+        return len(self.constants) < len(self.table)
 
     @property
     def notes(self) -> list[str]:
@@ -76,7 +92,15 @@ class ConvergenceReport(Judged):
         }
 
     def in_short(self) -> list[Text]:
-        return [tally("Convergence", judged_verdicts(self.table))]
+        failure = Text("Too many transitions diverged.", style="bold red")
+        return [tally("Convergence", judged_verdicts(self.table)), *[failure] * self.too_divergent]
+
+    def divergence_caveats(self) -> list[str]:
+        found = self.divergences
+        return ["{:,} of {:,} transitions diverged.".format(*found)] if found and found.diverged else []
+
+    def caveats(self) -> list[str]:
+        return self.divergence_caveats() + [ONLY_SELECTED] * self.selected
 
     def settings(self) -> dict[str, Any]:
         return {"R-hat": self.rhat_kind, "stratified by": self.by}

@@ -18,6 +18,7 @@ from jaxdiag.report.convergence_verdicts import (
     LEAST_DIFFERENCE,
     LEAST_ESS,
     LEVEL,
+    MOST_DIVERGENT,
     whole_draws,
 )
 from jaxdiag.report.layout import Table, View, advice, columns, spaced, title
@@ -71,9 +72,14 @@ def notes(report: ConvergenceReport) -> Iterator[str]:
             f"R-hat is above {LARGEST_RHAT} for {listing(excused)}, but by no more than chance gives "
             f"{cause}, so it is not flagged. Longer chains would bring it down."
         )
-    if report.divergences and report.divergences.diverged:
+    if report.too_divergent:
         yield (
-            "Divergences change no verdict, but more than a few mean a region that the sampler could not "
+            f"Over {MOST_DIVERGENT:.0%} of transitions diverged, so the fit does not pass. "
+            "The sampler could not enter some region: raise the target acceptance rate, or reparameterise."
+        )
+    elif report.divergences and report.divergences.diverged:
+        yield (
+            "So few divergences change no verdict, but may mean a region that the sampler could not "
             "enter: raise the target acceptance rate, or reparameterise."
         )
     if report.chains > report.draws:
@@ -124,6 +130,8 @@ def _advice(report: ConvergenceReport, verdict: str, rows: pd.DataFrame) -> Iter
     if verdict == "low-ess":
         needed = round_up(report.draws * LEAST_ESS / report.table[list(ESS_COLUMNS)].min(axis=None))
         words += f" At this rate, each chain needs at least {needed:,} draws."
+    if verdict == "ok" and report.too_divergent:
+        words = "These pass, but none of their checks can see what the divergences kept the chains from."
     if verdict == "ok" and not report.table["verdict"].isin(["ok", "undefined"]).all():
         words = "These pass, but they come from the same chains as those that do not."
     yield Text.assemble(styled_verdict(verdict), f" ({len(rows):,}): {words}")

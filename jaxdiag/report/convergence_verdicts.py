@@ -20,6 +20,8 @@ ISOLATED_RHAT, ISOLATED_SHARE = 1.02, 0.02
 """Among many sound variables, chance lifts the odd R-hat a little above its limit."""
 LARGEST_CHANCE_RHAT = 1.05
 """Chains too short to rule out more than this have not shown that they agree."""
+MOST_DIVERGENT = 0.01
+"""Of the transitions. Sound fits often have a few divergences, but about a tenth of this at most."""
 CHANCE = "R-hat is above its limit by no more than chance"
 
 ESS_COLUMNS = {"ess_bulk": "bulk ESS", "ess_tail": "tail ESS", "ess_strata": "strata ESS"}
@@ -36,7 +38,7 @@ ADVICE = {  # most pressing first
         "Parts of the run differ by more than chance, in a way that R-hat and ESS did not show. Plot the "
         "shares: a drift calls for a longer warm-up, and one odd chain for a look at how it adapted."
     ),
-    "undefined": "No verdict is possible.",
+    "undefined": "No verdict is possible. Mend the cause, or leave the variable out.",
     "ok": "Every check passes. None of them can see a mode that no chain visited.",
 }
 

@@ -18,11 +18,20 @@ def filled(template: str, report: Readable, view: View, **extra: Any) -> str:
     for block in blocks:
         if isinstance(block, Advice):
             advice.setdefault(block.about, []).extend([*block.renderables, Text()])
-    verdict = {"ok": report.ok, "lines": report.in_short()} if isinstance(report, Judged) else None
+    verdict = _verdict(report) if isinstance(report, Judged) else None
     details = [block for block in blocks if not isinstance(block, Advice | Recap)]
     return (
         _templates().get_template(template).render(verdict=verdict, advice=advice, details=details, **extra)
     )
+
+
+def _verdict(report: Judged) -> dict[str, Any]:
+    passes = report.ok and report.judged
+    return {
+        "passes": passes,
+        "heading": "Passes" if passes else "Nothing was judged" if report.ok else "Does not pass",
+        "lines": [*report.in_short(), *map(Text, report.caveats())],
+    }
 
 
 def _flat(block: RenderableType) -> Iterator[RenderableType]:

@@ -81,6 +81,9 @@ class MisfitReport(Judged):
     def in_short(self) -> list[Text]:
         return [conclusion(name, row) for name, row in self.table.iterrows()]
 
+    def caveats(self) -> list[str]:
+        return ["The bulk composition was not checked against the grid's."] * self.options.ignore_bulk
+
     def settings(self) -> dict[str, Any]:
         return {"grid": self.fits[0].comparison.grid.name, **asdict(self.options)}
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -34,15 +35,26 @@ def render(report: "MisfitReport") -> RenderableType:
         flags = [
             Text.assemble(styled_verdict(flag["verdict"]), f": {flag['reason']}") for flag in row["flags"]
         ]
-        sections.append([*advice(flags, printable(name)), *(Text(printable(note)) for note in row["notes"])])
+        sections.append(advice([*flags, *(Text(printable(note)) for note in row["notes"])], printable(name)))
     needs_caution = report.table["uncertainty"].notna().any() and not report.options.model_error
     notes = [Text(printable(note)) for note in report.notes]
-    return spaced([*sections, [*notes, *advice([Text(ANALYTICAL)] * bool(needs_caution), "In all")]])
+    return spaced([*sections, advice(notes + [Text(ANALYTICAL)] * bool(needs_caution), "In all")])
 
 
 def conclusion(name: str, row: pd.Series) -> Text:
-    found = "" if math.isnan(row["pressure_bar"]) else f". {_best_fit(row)}"
+    found = "" if math.isnan(row["pressure_bar"]) else f". {_best_fit(row)}, {_spread(row)}."
     return Text.assemble(f"{printable(name)}: ", styled_verdict(row["verdict"]), found)
+
+
+def _spread(row: pd.Series) -> str:
+    for prefix, kind in (("total_", "with the model's error"), ("", "from the analyses alone")):
+        if not math.isnan(row[f"{prefix}pressure_sd_bar"]):
+            return f"sd {_sds(row, prefix)} {kind}"
+    return "with no estimate of its uncertainty"
+
+
+def _sds(row: pd.Series, prefix: str) -> str:
+    return f"±{row[f'{prefix}pressure_sd_bar']:,.0f} bar, ±{row[f'{prefix}temperature_sd_k']:.1f} K"
 
 
 def _best_fit(row: pd.Series) -> str:
@@ -68,9 +80,7 @@ def _head(fit: Inversion, row: pd.Series) -> Iterator[Text]:
 
 
 def _uncertainties(row: pd.Series, model_error: tuple[float, float] | None) -> Iterator[str]:
-    def sds(prefix: str) -> str:
-        return f"±{row[f'{prefix}pressure_sd_bar']:,.0f} bar, ±{row[f'{prefix}temperature_sd_k']:.1f} K"
-
+    sds = partial(_sds, row)
     if row["uncertainty"] == "posterior":
         yield (
             f"Posterior: mean {row['posterior_pressure_bar']:,.0f} bar, "

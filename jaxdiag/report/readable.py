@@ -51,6 +51,14 @@ class Judged(Readable):
     @abc.abstractmethod
     def in_short(self) -> list[Text]: ...
 
+    @property
+    def judged(self) -> bool:
+        """Whether there was anything to judge."""
+        return True
+
+    def caveats(self) -> list[str]:
+        return []
+
     def settings(self) -> dict[str, Any]:
         return {}
 

@@ -86,9 +86,8 @@ def not_shown(rows: pd.DataFrame, shown: pd.DataFrame, view: View) -> Iterator[T
     hidden = rows.loc[~rows["position"].isin(shown["position"]), "verdict"].value_counts(sort=False)
     if len(hidden):
         counts = ", ".join(f"{count:,} {verdict}" for verdict, count in hidden.items())
-        yield Text(
-            f"Not shown: {counts}. {'--all' if view.command else 'to_text(fold=False)'} shows every row."
-        )
+        how = "--all" if view.command else f"to_{'html' if view.shared else 'text'}(fold=False)"
+        yield Text(f"Not shown: {counts}. {how} shows every row.")
 
 
 def first_variables(table: pd.DataFrame, fold: bool) -> tuple[pd.DataFrame, list[Text]]:

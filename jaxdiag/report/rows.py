@@ -9,6 +9,7 @@ import pandas as pd
 from jaxdiag._core.status import Status
 
 CONSTANT = "constant"
+ONLY_SELECTED = "Only the selected variables were checked. Poor convergence of another would undermine them."
 UNUSABLE_DRAWS = {Status.CONSTANT: CONSTANT, Status.NON_FINITE_DRAWS: "a draw is NaN or infinite"}
 _REASONS = UNUSABLE_DRAWS | {
     Status.NOTHING_TO_COMPARE: "it varies too seldom or too regularly to test; sample more, or leave it out",

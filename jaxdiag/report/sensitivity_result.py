@@ -7,6 +7,8 @@ import pandas as pd
 from rich.console import RenderableType
 from rich.text import Text
 
+from jaxdiag._core.text import listing
+from jaxdiag.io.stan_terms import TOTALS
 from jaxdiag.report.layout import View
 from jaxdiag.report.readable import Judged
 from jaxdiag.report.render import json_rows, tally
@@ -67,6 +69,21 @@ class SensitivityReport(Judged):
 
     def in_short(self) -> list[Text]:
         return [tally("Sensitivity", judged_verdicts(self.table))]
+
+    @property
+    def judged(self) -> bool:
+        return len(self.constants) < len(self.table)
+
+    def term_caveats(self) -> list[str]:
+        unscaled = [name for name in self.prior.left_out if name not in self.prior.hierarchical]
+        is_total = TOTALS["log_prior"] in self.prior.terms
+        return [f"These priors were not scaled: {listing(unscaled)}."] * bool(unscaled and not is_total)
+
+    def caveats(self) -> list[str]:
+        return [
+            *self.term_caveats(),
+            "Convergence was not checked, and these verdicts hold only if the chains mixed.",
+        ]
 
     def settings(self) -> dict[str, Any]:
         terms = {"prior terms": self.prior.terms, "likelihood terms": self.likelihood.terms}

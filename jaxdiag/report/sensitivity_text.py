@@ -31,7 +31,7 @@ def render(report: SensitivityReport, view: View) -> RenderableType:
         list(_heading(report)),
         [_table(report, shown), *not_shown(rows, shown, view)] if len(rows) else [],
         *(advice([paragraph], "Sensitivity") for paragraph in _advice(rows)),
-        list(_alternative(report, view.command)),
+        advice(_alternative(report, view.command), "Sensitivity"),
         [*row_remarks(report.table, report.sampler), *advice(_how_to_add(report), "Sensitivity")],
     ]
     return spaced(sections)

@@ -28,7 +28,7 @@ ADVICE = {  # most pressing first
         "identified, and refit with other bounds."
     ),
     "inconclusive": "This is not settled, so do not read it as a pass.",
-    "undefined": "No verdict is possible.",
+    "undefined": "No verdict is possible. Mend the cause, or leave the variable out.",
     "ok": "The scaled priors hardly move this, so no change is needed.",
 }
 _WHEN_PRIOR_IS_HIGH = {"high": "conflict", "low": "weak-likelihood", "unknown": "prior-sensitive"}

@@ -1,9 +1,11 @@
 import base64
 import json
+import shutil
 from html.parser import HTMLParser
 
 import jax
 import matplotlib
+import numpy as np
 import pytest
 
 import jaxdiag as jd
@@ -50,7 +52,7 @@ def test_a_page_starts_with_the_verdict_and_holds_the_reports_own_numbers(jaxdia
     assert page.within("h2") == ["Does not pass", "What to do", "Results", "Plots", "Options and versions"]
     assert page.words.index("1 conflict") < page.words.index("pull against") < page.words.index("bulk ESS")
     for row in json.loads(run.stdout)["sensitivity"]["rows"]:
-        assert f"{row['prior']:.3f}±{row['prior_noise']:.3f}" in page.within("td")
+        assert f"{row['prior']:.3f}±{row['prior_noise']:.3f}" in page.within("div")
     used = dict(zip(page.within("dt"), page.within("dd"), strict=True))
     assert used["command"] == "jaxdiag check fit.nc --threshold 0.06 --json"
     assert (used["threshold"], used["prior terms"]) == ("0.06", "good, clash, weak")
@@ -67,13 +69,45 @@ def test_only_a_whole_check_passes(rng):
     assert halved.words.index("Sensitivity: not checked") < halved.words.index("compute_log_prior")
 
 
-@pytest.mark.parametrize("command", ["sensitivity", "batch"])
-def test_a_page_does_not_say_where_the_files_were(jaxdiag, tmp_path, command):
-    (tmp_path / "fit.nc").write_bytes(jd.data.EIGHT_SCHOOLS.read_bytes())
-    (tmp_path / "broken.nc").write_text("no")
-    _, page = page_from(jaxdiag, tmp_path, command, *sorted(tmp_path.glob("*.nc"))[command != "batch" :])
-    assert "fit.nc" in page.words
-    assert tmp_path.name not in page.words
+@pytest.mark.parametrize("is_absolute", [True, False])
+@pytest.mark.parametrize(
+    "typed", ["sensitivity {}/fit.nc", "batch {}", "calibrate {0}/d.txt --curve {0}/my.14c"]
+)
+def test_a_page_does_not_say_where_the_files_were(jaxdiag, tmp_path, monkeypatch, typed, is_absolute):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "client/fits").mkdir(parents=True)
+    shutil.copy(jd.data.EIGHT_SCHOOLS, folder / "fit.nc")
+    shutil.copy(jd.data.CURVES / "shcal20.14c", folder / "my.14c")
+    (folder / "d.txt").write_text("age,error\n3000,30\n")
+    (folder / "broken.nc").write_text("no")
+    words = [word.format(folder if is_absolute else "client/fits") for word in typed.split()]
+    _, page = page_from(jaxdiag, tmp_path, *words)
+    assert "fit.nc" in page.words or "my.14c" in page.words
+    assert "client" not in page.words
+    assert "client" not in jd.to_html(jd.report.batch({"a": folder / "broken.nc"})).partition("<body>")[2]
+
+
+def test_the_verdict_says_what_undermines_it(rng):
+    def verdict(report):
+        return Page(report._repr_html_()).words.partition("What to do")[0]
+
+    fit = normal_fit(rng, x=(0, 100, 1, 1), y=(0, 100, 1, 1))
+    fit["posterior"]["one"] = np.ones((4, 1000))
+    assert verdict(jd.check(fit, var_names="one")).startswith("Nothing was judged")
+    assert "Convergence was not checked" in verdict(jd.report.sensitivity(fit))
+    assert "Only the selected" in verdict(jd.report.convergence(fit, var_names="x"))
+    assert "not scaled: y" in verdict(jd.check(fit, prior="x"))
+    for count, heading, row in ((40, "Passes", "ok"), (41, "Does not pass", "divergent")):
+        fit["sample_stats"] = {"diverging": np.arange(4000).reshape(4, 1000) < count}
+        assert verdict(jd.check(fit)).startswith(heading)
+        assert f"{count} of 4,000 transitions diverged" in verdict(jd.check(fit))
+        assert jd.report.batch({"fit": fit}).table["verdict"].item() == row
+
+
+def test_a_private_page_stays_private(jaxdiag, saved):
+    (page := saved("old", "report.html")).chmod(0o600)
+    page_from(jaxdiag, page.parent, "calibrate", 3000, 30)
+    assert page.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_page_never_replaces_an_input_or_follows_a_failure(jaxdiag, saved):
