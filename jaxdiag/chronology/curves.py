@@ -102,7 +102,9 @@ def check_resolution(resolution: float) -> None:
 
 
 def as_curve(source: CurveLike) -> Curve:
-    return source if isinstance(source, Curve) else curve(source)
+    """In new views. While a jitted function holds a NumPy array, JAX keeps it in that call's precision."""
+    grid = source if isinstance(source, Curve) else curve(source)
+    return jax.tree.map(lambda array: array.view() if isinstance(array, np.ndarray) else array, grid)
 
 
 @functools.lru_cache(maxsize=32)

@@ -85,3 +85,14 @@ def test_r_combine_pools_in_f14c(dtype):
     assert (found.p_value < 0.05).tolist() == [False, True]
     # Moving every age moves their mean by as much.
     assert_allclose(jax.grad(lambda ages: r_combine(ages, 30).mean)(AGES.astype(dtype)).sum(), 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("modes", [(True, False), (False, True)])
+def test_one_curve_serves_both_precisions_while_a_jitted_function_holds_it(modes):
+    curve, kept = chronology.curve(resolution=20 + modes[0]), []
+    for x64 in modes:
+        with jax.enable_x64(x64):
+            kept.append(jax.jit(lambda age: chronology.log_likelihood(-1200.0, age, 30, curve=curve)))
+            traced, plain = kept[-1](3000.0), chronology.log_likelihood(-1200.0, 3000.0, 30, curve=curve)
+            assert traced.dtype == plain.dtype == (np.float64 if x64 else np.float32)
+            assert_allclose(traced, plain, rtol=1e-12 if x64 else 1e-4)
