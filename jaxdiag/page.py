@@ -13,9 +13,9 @@ from jaxdiag import __version__
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing, printable
 from jaxdiag.plot.panels import Panel, figure_of, panels_of
-from jaxdiag.report.html import filled
-from jaxdiag.report.layout import View
-from jaxdiag.report.readable import Judged, Readable
+from jaxdiag.report.display.base import Judged, Readable
+from jaxdiag.report.display.html import filled
+from jaxdiag.report.display.layout import View
 
 _LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "xarray")
 

@@ -7,9 +7,9 @@ import pytest
 
 import jaxdiag as jd
 from jaxdiag import agreement as a, chronology, convergence as c, misfit, parallel, sensitivity as s
-from jaxdiag.chronology.arrangement import arrange
 from jaxdiag.chronology.evaluation import Evaluation
-from jaxdiag.chronology.evidence import marginals
+from jaxdiag.chronology.sequences.arrangement import arrange
+from jaxdiag.chronology.sequences.evidence import marginals
 
 KEY = jax.random.PRNGKey(0)
 

@@ -1,15 +1,15 @@
 """Radiocarbon calibration, combinations and sequences. A year of 1066.5 is the middle of AD 1066."""
 
 from jaxdiag.chronology.calendar import cal_bp, year_label
-from jaxdiag.chronology.calibration import calibrate
-from jaxdiag.chronology.curves import Curve, CurvePoints, curve
-from jaxdiag.chronology.joint import Combined, combine, wiggle_match
-from jaxdiag.chronology.likelihood import log_likelihood
 from jaxdiag.chronology.model import CalendarDate, DeltaR, Event, Group, Model, RadiocarbonDate
 from jaxdiag.chronology.order import After, Before, Boundary, Phase, Sequence
-from jaxdiag.chronology.pooling import r_combine
-from jaxdiag.chronology.ranges import Calibrated, Ranges
-from jaxdiag.chronology.summaries import Interval, Summary, summarise
+from jaxdiag.chronology.radiocarbon.calibration import calibrate
+from jaxdiag.chronology.radiocarbon.curves import Curve, CurvePoints, curve
+from jaxdiag.chronology.radiocarbon.joint import Combined, combine, wiggle_match
+from jaxdiag.chronology.radiocarbon.likelihood import log_likelihood
+from jaxdiag.chronology.radiocarbon.pooling import r_combine
+from jaxdiag.chronology.radiocarbon.ranges import Calibrated, Ranges
+from jaxdiag.chronology.radiocarbon.summaries import Interval, Summary, summarise
 
 __all__ = [
     "After",

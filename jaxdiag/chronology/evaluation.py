@@ -12,7 +12,7 @@ import numpy as np
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.status import UNDEFINED, Status
 from jaxdiag.agreement import Pooled
-from jaxdiag.chronology import groups, order, placing
+from jaxdiag.chronology import groups, order
 from jaxdiag.chronology.calendar import year_label
 from jaxdiag.chronology.lone_dates import likelihoods
 from jaxdiag.chronology.model import (
@@ -27,8 +27,9 @@ from jaxdiag.chronology.model import (
     dates_in,
 )
 from jaxdiag.chronology.outcome import Entry, GroupTest, Outcome, totals
-from jaxdiag.chronology.problem import problems_in
-from jaxdiag.chronology.refinement import Solved, solve
+from jaxdiag.chronology.sequences import placing
+from jaxdiag.chronology.sequences.problem import problems_in
+from jaxdiag.chronology.sequences.refinement import Solved, solve
 
 
 def evaluate(model: Model, progress: Progress = silent) -> tuple[Outcome, list[Solved]]:

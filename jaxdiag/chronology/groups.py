@@ -11,12 +11,12 @@ import numpy as np
 from jaxdiag._core.errors import InputError
 from jaxdiag.agreement import Combination, Pooled, ward_wilson
 from jaxdiag.chronology.calendar import PRESENT
-from jaxdiag.chronology.calibration import padded_size
-from jaxdiag.chronology.joint import against_curve, multiply
-from jaxdiag.chronology.likelihood import Comparison, as_age, as_f14c
 from jaxdiag.chronology.lone_dates import Likelihood, curve_of
 from jaxdiag.chronology.model import POOLED, CalendarDate, Date, DeltaR, Event, Group, Model, RadiocarbonDate
-from jaxdiag.chronology.summaries import Density
+from jaxdiag.chronology.radiocarbon.calibration import padded_size
+from jaxdiag.chronology.radiocarbon.joint import against_curve, multiply
+from jaxdiag.chronology.radiocarbon.likelihood import Comparison, as_age, as_f14c
+from jaxdiag.chronology.radiocarbon.summaries import Density
 
 _MOST_CELLS = 2**23
 _HOPELESS = 1e-6  # an A_comb that no finer grid will mend

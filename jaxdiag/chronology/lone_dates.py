@@ -8,10 +8,10 @@ import numpy as np
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import Status
-from jaxdiag.chronology import summaries
-from jaxdiag.chronology.curves import REACH, Curve, curve
 from jaxdiag.chronology.model import CalendarDate, Date, Model, RadiocarbonDate
-from jaxdiag.chronology.summaries import Density, Summary
+from jaxdiag.chronology.radiocarbon import summaries
+from jaxdiag.chronology.radiocarbon.curves import REACH, Curve, curve
+from jaxdiag.chronology.radiocarbon.summaries import Density, Summary
 
 Likelihood = tuple[Density | None, Status]
 

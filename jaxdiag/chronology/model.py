@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
 from jaxdiag._core.errors import InputError
-from jaxdiag.chronology.curves import RESOLUTION, CurvePoints, check_resolution, points_of
+from jaxdiag.chronology.radiocarbon.curves import RESOLUTION, CurvePoints, check_resolution, points_of
 
 if TYPE_CHECKING:
     from jaxdiag.chronology import order

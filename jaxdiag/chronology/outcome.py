@@ -7,7 +7,7 @@ from math import nan
 import numpy as np
 
 from jaxdiag._core.status import Status
-from jaxdiag.chronology.summaries import Density, Interval
+from jaxdiag.chronology.radiocarbon.summaries import Density, Interval
 
 
 @dataclass

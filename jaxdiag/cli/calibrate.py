@@ -49,8 +49,8 @@ def _are_dates(words: tuple[str, ...]) -> bool:
 
 
 def _report(words: tuple[str, ...], f14c: bool, progress: Progress, **chosen: Any) -> Any:
-    from jaxdiag.io.chronologies import defaults_from
-    from jaxdiag.io.date_table import typed_dates
+    from jaxdiag.io.dates.read import defaults_from
+    from jaxdiag.io.dates.table.parse import typed_dates
 
     progress("Calibrating", None)
     typed = " ".join(words)

@@ -58,7 +58,7 @@ def run(make_report: Callable[..., Any], inputs: Sequence[Path], options: dict[s
 
 
 def _view(output: _Output, *, shared: bool) -> Any:
-    from jaxdiag.report.layout import View
+    from jaxdiag.report.display.layout import View
 
     command = as_typed(without=["prior", *_OUTPUT_OPTIONS], shared=shared)
     return View(not output.show_all, output.bp, command, shared)

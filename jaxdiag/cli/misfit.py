@@ -100,7 +100,7 @@ def misfit(observed: Path, grid: Path, **given: Any) -> None:
 def _report(
     observed: Path, grid: Path, maps: Path | None, draws: Path | None, progress: Progress, **chosen: Any
 ) -> Any:
-    from jaxdiag.report.misfit_report import fitted, pose
+    from jaxdiag.report.rocks.misfit import fitted, pose
 
     for path in filter(None, (maps, draws)):
         check_output_path(path, (".nc",), [observed, grid])

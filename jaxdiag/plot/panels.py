@@ -50,7 +50,7 @@ def panels_of(report: Any, *, bp: bool = False) -> Iterator[Panel]:
 
 
 def _stacked(rows: Sequence[Any]) -> float:
-    from jaxdiag.plot.stacked import height_for  # a fit's plots do not need chronology
+    from jaxdiag.plot.dates.stacked import height_for  # a fit's plots do not need chronology
 
     return height_for(len(rows))
 

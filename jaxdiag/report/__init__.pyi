@@ -1,17 +1,17 @@
-from .agreement_report import AgreementReport as AgreementReport, agreement as agreement
-from .arviz_psens import psens as psens
-from .attribution_report import AttributionReport as AttributionReport, attribution as attribution
-from .batch_report import BatchReport as BatchReport, batch as batch
-from .calibration_report import CalibrationReport as CalibrationReport, calibration as calibration
-from .check_report import CheckReport as CheckReport, check as check
-from .convergence_analysis import convergence as convergence
-from .convergence_result import ConvergenceReport as ConvergenceReport
-from .hyperparameter_analysis import hyperparameters as hyperparameters
-from .misfit_report import MisfitReport as MisfitReport, misfit as misfit
-from .powers_analysis import power_sequence as power_sequence
-from .powers_result import PowerSequenceReport as PowerSequenceReport
-from .sensitivity_analysis import sensitivity as sensitivity
-from .sensitivity_result import SensitivityReport as SensitivityReport
-from .slope_analysis import slopes as slopes
-from .slope_result import SlopeReport as SlopeReport
-from .targets import derive as derive, whiten as whiten
+from .dates.agreement import AgreementReport as AgreementReport, agreement as agreement
+from .dates.calibration import CalibrationReport as CalibrationReport, calibration as calibration
+from .fits.batch import BatchReport as BatchReport, batch as batch
+from .fits.check import CheckReport as CheckReport, check as check
+from .fits.convergence.analysis import convergence as convergence
+from .fits.convergence.result import ConvergenceReport as ConvergenceReport
+from .fits.psens import psens as psens
+from .fits.sensitivity.analysis import sensitivity as sensitivity
+from .fits.sensitivity.result import SensitivityReport as SensitivityReport
+from .fits.workflow.attribution import AttributionReport as AttributionReport, attribution as attribution
+from .fits.workflow.derived import derive as derive, whiten as whiten
+from .fits.workflow.hyperparameters import hyperparameters as hyperparameters
+from .fits.workflow.powers import power_sequence as power_sequence
+from .fits.workflow.powers_result import PowerSequenceReport as PowerSequenceReport
+from .fits.workflow.slope_result import SlopeReport as SlopeReport
+from .fits.workflow.slopes import slopes as slopes
+from .rocks.misfit import MisfitReport as MisfitReport, misfit as misfit

@@ -163,6 +163,6 @@ def test_wrong_options_are_refused(call, message):
 def test_numpy_and_the_kernels_give_the_same_summaries(monkeypatch):
     dates = np.array([(229, 35), (2450, 20), (2500, 90), (120, 15), (85_000, 100), (3000, np.nan)]).T
     few = summarise(*dates)
-    monkeypatch.setattr("jaxdiag.chronology.summaries._FEW", 0)
+    monkeypatch.setattr("jaxdiag.chronology.radiocarbon.summaries._FEW", 0)
     many = summarise(*dates)
     np.testing.assert_allclose(jax.tree.leaves(few), jax.tree.leaves(many), rtol=1e-9)

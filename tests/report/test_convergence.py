@@ -8,8 +8,8 @@ import xarray as xr
 import jaxdiag as jd
 from benchmarks import synthetic_runs as runs
 from benchmarks.synthetic_runs import autoregressive
-from jaxdiag.report.convergence_verdicts import CHANCE, holm
-from jaxdiag.report.numbers import with_error
+from jaxdiag.report.display.numbers import with_error
+from jaxdiag.report.fits.convergence.verdicts import CHANCE, holm
 from tests.fits import SHAPE, reference_fit
 
 MANY = (*SHAPE, 100)

@@ -196,7 +196,7 @@ def test_options_that_cannot_be_met_are_refused_before_the_fit(
     jaxdiag, saved, tmp_path, monkeypatch, words, grid, message
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxdiag.report.misfit_report.solve", lambda _: pytest.fail("It was fitted."))
+    monkeypatch.setattr("jaxdiag.report.rocks.misfit.solve", lambda _: pytest.fail("It was fitted."))
     saved(rocks.phm(), "grid.phm")
     saved("".join(rocks.magemin().splitlines(keepends=True)[:-5]), "path.csv")  # without its last point
     table = saved("sample,phase,MgO,FeO,mode\na,Gt(W),10,30,1\nb,Gt(W),12,28,1\n")

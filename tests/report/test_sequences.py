@@ -24,11 +24,9 @@ from jaxdiag.chronology import (
     Phase,
     RadiocarbonDate,
     Sequence,
-    arrangement,
-    refinement,
-    solver,
 )
 from jaxdiag.chronology.evaluation import Evaluation, evaluate
+from jaxdiag.chronology.sequences import arrangement, refinement, solver
 
 RUNS = ["order_gauss", "phase4", "phase4_nospan", "seq6", "twophase_nospan", "nested", "marine_deltar"]
 

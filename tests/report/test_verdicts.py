@@ -4,7 +4,7 @@ from scipy import stats
 
 import jaxdiag as jd
 from benchmarks.synthetic_runs import autoregressive
-from jaxdiag.report.sensitivity_verdicts import draws_needed, judge, levels
+from jaxdiag.report.fits.sensitivity.verdicts import draws_needed, judge, levels
 from tests.fits import SHAPE, normal_fit, three_verdicts
 
 # Each is a value and its noise.

@@ -1,0 +1,40 @@
+"""Repeated measurements of one sample, pooled before calibration."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxdiag._core.inputs import common_floats, included_members
+from jaxdiag.agreement import Pooled
+from jaxdiag.agreement.chi_squared import member_shape, pool
+from jaxdiag.chronology.radiocarbon.likelihood import as_age, as_f14c
+
+
+def r_combine(age: Any, error: Any, *, questioned: Any = None) -> Pooled:
+    """OxCal's R_Combine: pool radiocarbon ages along the last axis, in F14C, and test that they agree.
+
+    ``mean`` and ``error`` are ages, not rounded. F14C values and calendar dates are pooled as they are,
+    by :func:`jaxdiag.agreement.ward_wilson`.
+
+    >>> pooled = r_combine([40_000, 42_000], [600, 900])
+    >>> print(f"{pooled.mean:.0f} ± {pooled.error:.0f}, T = {pooled.statistic:.1f}")
+    40785 ± 503, T = 3.7
+    """
+    age, error = common_floats(age=age, error=error)
+    return _r_combine(age, error, included_members(questioned, member_shape(age, error)))
+
+
+@jax.jit
+def _r_combine(age: Array, error: Array, included: Array) -> Pooled:
+    usable = jnp.isfinite(age) & jnp.isfinite(error) & included
+    # Ages from the youngest change only F14C's scale, and keep it near 1.
+    youngest = jax.lax.stop_gradient(jnp.where(usable, age, jnp.inf)).min(axis=-1, keepdims=True)
+    youngest = jnp.where(youngest < jnp.inf, youngest, 0.0)
+    pooled = pool(*as_f14c(jnp.where(usable, age - youngest, 0.0), jnp.where(usable, error, 0.0)), included)
+    defined = ~jnp.isnan(pooled.mean)
+    mean, spread = as_age(jnp.where(defined, pooled.mean, 1.0), jnp.where(defined, pooled.error, 1.0))
+    mean, spread = (jnp.where(defined, x, jnp.nan) for x in (youngest[..., 0] + mean, spread))
+    return replace(pooled, mean=mean, error=spread)

@@ -1,0 +1,116 @@
+"""The OxCal commands that jaxdiag knows, and their arguments."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import listing
+from jaxdiag.chronology import order
+from jaxdiag.chronology.calendar import cal_bp
+from jaxdiag.chronology.model import (
+    MULTIPLIED,
+    POOLED,
+)
+from jaxdiag.chronology.sequences.structure import RUN_IN_OXCAL
+from jaxdiag.io.dates.oxcal.grammar import Command
+
+CONTAINERS = ("Plot", "Phase")  # outside a Sequence, a Phase constrains nothing
+HOLDERS = {holder.kind: holder for holder in (order.Sequence, order.Phase, order.After, order.Before)}
+QUERIES = ("Span", "Interval", "First", "Last")  # with only a name, they ask and do not constrain
+DATES = ("R_Date", "R_F14C", "C_Date")
+DISPLAY = ("Label", "Line", "Page", "Axis", "color=", "z=", "latitude=", "longitude=")
+_KNOWN = (
+    *CONTAINERS,
+    *HOLDERS,
+    *QUERIES,
+    "Boundary",
+    *DATES,
+    *DISPLAY,
+    *POOLED,
+    *MULTIPLIED,
+    "Options",
+    "Curve",
+    "Delta_R",
+    "Gap",
+    "Date",
+    "Outlier",
+)
+_ERAS = {
+    "AD": lambda x: x + 0.5,
+    "CE": lambda x: x + 0.5,
+    "BC": lambda x: 1.5 - x,
+    "BCE": lambda x: 1.5 - x,
+    "calBP": cal_bp,
+}
+
+
+def refusal(command: Command, what: str = "") -> InputError:
+    return InputError(f"line {command.line}: jaxdiag cannot compute {command.name}{what}. {RUN_IN_OXCAL}")
+
+
+def refuse_unknown(commands: Sequence[Command]) -> None:
+    first_use: dict[str, Command] = {}
+    for command in _outside_options(commands):
+        if command.name not in _KNOWN or not command.called:
+            first_use.setdefault(command.name, command)
+    if first_use:
+        first, *others = first_use.values()
+        if spelt := [name for name in _KNOWN if name.lower() == first.name.lower()]:
+            raise InputError(f"line {first.line}: {first.name} is not a command. Write {spelt[0]}(...).")
+        rest = listing((f"{command.name} (line {command.line})" for command in others), 5)
+        raise refusal(first, f", nor {rest}" if rest else "")
+
+
+def _outside_options(commands: Sequence[Command]) -> Iterator[Command]:
+    for command in commands:
+        yield command
+        if command.name in DISPLAY:
+            for argument in command.arguments:
+                if isinstance(argument, Command) and argument.name in _KNOWN:
+                    raise refusal(argument, f" inside {command.name}")
+        if command.name != "Options":
+            yield from _outside_options(command.block)
+
+
+def name_and_rest(command: Command) -> tuple[str, tuple[Any, ...]]:
+    if command.arguments and isinstance(command.arguments[0], str):
+        return command.arguments[0] or f"line {command.line}", command.arguments[1:]
+    return f"line {command.line}", command.arguments
+
+
+def own_name(command: Command, count: int) -> tuple[str, list[float]]:
+    """A command's name, which must not be a cross-reference, and its numbers."""
+    name, rest = name_and_rest(command)
+    if name.startswith("="):
+        raise refusal(command, f" with the cross-reference {name!r}")
+    return name, numbers_of(command, rest, count)
+
+
+def numbers_of(command: Command, arguments: Sequence[Any], count: int) -> list[float]:
+    numbers = list(arguments)
+    if command.name == "C_Date" and numbers and getattr(numbers[0], "name", None) in _ERAS:
+        numbers[0] = _ERAS[numbers[0].name](*numbers_of(numbers[0], numbers[0].arguments, 1))
+    for argument in numbers:
+        if isinstance(argument, Command):
+            raise refusal(argument, f" inside {command.name}")
+    if len(numbers) > count:
+        raise refusal(command, " with these extra arguments")
+    if len(numbers) < count or any(isinstance(number, str) for number in numbers):
+        raise InputError(
+            f"line {command.line}: {command.name} needs {count} number{'s' * (count > 1)}, without quotes."
+        )
+    return numbers
+
+
+def is_questioned(commands: Sequence[Command]) -> bool:
+    marks = [command for command in commands if command.name == "Outlier"]
+    for mark in marks:
+        if mark.arguments or mark.block:
+            raise refusal(mark, " with a probability or a model")
+    return bool(marks)
+
+
+def allow_only(command: Command, allowed: Sequence[str] = ()) -> None:
+    for inner in command.block:
+        if inner.name not in allowed or inner.block:
+            raise refusal(inner, f" inside {command.name}")

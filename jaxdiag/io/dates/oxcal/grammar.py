@@ -1,0 +1,136 @@
+"""The grammar of OxCal's model files. It gives commands, and knows nothing of what they mean."""
+
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import lark
+
+from jaxdiag._core.errors import InputError
+from jaxdiag.io.text.files import MIB, PathLike, excerpt, read_text
+
+_LIMIT, _DEEPEST = 2 * MIB, 40
+_GRAMMAR = r"""
+    block: (statement | ";")*
+    ?statement: expression ";" | with_block | assignment ";"
+    with_block: call "{" block "}" | NAME "{" block "}"
+    assignment: "var"? NAME ASSIGN expression ("{" block "}")? | "var" NAME
+    ?expression: signed | signed (OPERATOR signed | SIGN signed)+ -> arithmetic
+    ?signed: atom | SIGN atom -> sign
+    ?atom: NUMBER -> number | STRING -> string | NAME -> word | call
+         | "(" expression ")" | OPEN arguments "]" -> array
+    call: NAME "(" arguments ")"
+    arguments: (expression ("," expression)*)?
+
+    NAME: /[A-Za-z_][\w.]*/
+    NUMBER: /(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?/
+    STRING: /"(\\.|[^"\\\n])*"/ | /'(\\.|[^'\\\n])*'/
+    ASSIGN.2: /[-+&|]?=(?!=)/
+    SIGN: "+" | "-"
+    OPERATOR: /[<>=!]=|&&|\|\||[*<>&|]|\/(?![\/*])/
+    OPEN: "["
+    %ignore /\s+/ | /\/\/[^\n]*/ | /\/\*(.|\n)*?\*\//
+"""
+
+
+@dataclass(frozen=True)
+class Command:
+    """A call such as ``R_Date("a", 3000, 30)``, or other syntax under a name that says what it is.
+
+    An argument is a float, a string or a command. A bare word, such as ``TRUE``, has ``called`` false.
+    An assignment is named ``x=``, and its value is its argument.
+    """
+
+    name: str
+    arguments: tuple[Any, ...]
+    line: int
+    block: tuple["Command", ...] = ()
+    called: bool = True
+
+    def walk(self) -> Iterator["Command"]:
+        """This command and all in its block, in the file's order."""
+        yield self
+        for command in self.block:
+            yield from command.walk()
+
+
+class _NestingLimit(lark.lark.PostLex):
+    def process(self, stream: Iterator[lark.Token]) -> Iterator[lark.Token]:
+        depth = 0
+        for token in stream:
+            depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+            if depth > _DEEPEST:
+                raise InputError(f"line {token.line}: brackets are nested past the limit of {_DEEPEST}.")
+            yield token
+
+
+@lark.v_args(inline=True)
+class _Commands(lark.Transformer):
+    def block(self, *statements: Any) -> tuple[Command, ...]:
+        return tuple(s if isinstance(s, Command) else Command(excerpt(str(s)), (), 0) for s in statements)
+
+    def with_block(self, head: Command | lark.Token, block: tuple[Command, ...]) -> Command:
+        return replace(head if isinstance(head, Command) else self.call(head, ()), block=block)
+
+    def assignment(
+        self, name: lark.Token, operator: str = "=", value: Any = None, block: Any = ()
+    ) -> Command:
+        return Command(f"{name}{operator}", (value,), name.line or 0, block)
+
+    def arithmetic(self, *parts: Any) -> Command:
+        return Command(f"arithmetic with {parts[1]}", parts[::2], parts[1].line)
+
+    def sign(self, sign: lark.Token, value: Any) -> Any:
+        if isinstance(value, float):
+            return -value if sign == "-" else value
+        return self.arithmetic(0.0, sign, value)
+
+    def call(self, name: lark.Token, arguments: tuple[Any, ...]) -> Command:
+        return Command(str(name), arguments, name.line or 0)
+
+    def word(self, name: lark.Token) -> Command:
+        return Command(str(name), (), name.line or 0, called=False)
+
+    def array(self, bracket: lark.Token, items: tuple[Any, ...]) -> Command:
+        return Command("an array", items, bracket.line or 0)
+
+    def arguments(self, *items: Any) -> tuple[Any, ...]:
+        return items
+
+    def number(self, token: lark.Token) -> float:
+        return float(token)
+
+    def string(self, token: lark.Token) -> str:
+        return re.sub(r"""\\(["'\\])""", r"\1", token[1:-1])
+
+
+@functools.cache
+def _parser() -> lark.Lark:
+    return lark.Lark(_GRAMMAR, start="block", parser="lalr", transformer=_Commands(), postlex=_NestingLimit())
+
+
+def parse_oxcal(path: PathLike) -> tuple[Command, ...]:
+    """The commands of an OxCal model file, whether or not jaxdiag can compute them. Nothing is run."""
+    text = read_text(Path(path), _LIMIT)
+    try:
+        commands: Any = _parser().parse(text)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except lark.UnexpectedInput as error:
+        raise InputError(f"{path}: {_syntax_error(error, text)}") from None
+    return commands
+
+
+def _syntax_error(error: lark.UnexpectedInput, text: str) -> str:
+    found = error.token if isinstance(error, lark.UnexpectedToken) else getattr(error, "char", "")
+    if getattr(found, "type", None) == "$END":
+        return "the file ends inside a command. It is cut off, or lacks a closing bracket or semicolon."
+    hint = "Check the brackets, commas and semicolons before it."
+    if found and found[0] in "\"'“”‘’„":
+        hint = "A name needs a straight quotation mark at each end."
+    if error.line > text.count("\n") and not text.rstrip().endswith((";", "}")):
+        hint += " The file may be cut off."
+    return f"line {error.line}: syntax error at {excerpt(str(found))}. {hint}"

@@ -1,0 +1,109 @@
+"""Assemble CmdStan's CSV files, one for each chain, into a fit."""
+
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import stanio
+import xarray as xr
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import listing
+from jaxdiag.io.fits.cmdstan_chain import Chain, read_chain
+from jaxdiag.io.fits.groups import dataset_from_arrays
+from jaxdiag.io.fits.stan_terms import TOTALS, separate_log_densities
+
+_MOST_GIB = 16
+_ARRAY_ELEMENT = re.compile(r"\w+(\.[0-9]+)*")
+_OTHER_ELEMENT = re.compile(r"\w+([.:][0-9]+)*(\.real|\.imag)?")  # part of a tuple or a complex number
+_SAMPLE_STATS = {  # ArviZ's names
+    "accept_stat__": "acceptance_rate",
+    "divergent__": "diverging",
+    "n_leapfrog__": "n_steps",
+    "stepsize__": "step_size",
+    "treedepth__": "tree_depth",
+}
+
+
+def read_cmdstan(paths: Sequence[Path]) -> xr.DataTree:
+    """Read the chains in the order given, without their warm-up."""
+    if sum(path.stat().st_size for path in paths) > _MOST_GIB * 2**30:
+        raise InputError(
+            f"{listing(paths, 2)}: past the limit of {_MOST_GIB} GiB for one fit's CSV files, which are "
+            "held in memory. Thin the draws, or save them as netCDF."
+        )
+    chains = [read_chain(path) for path in paths]
+    _check_same_run(chains)
+    variables = _variables(chains[0], np.stack([chain.draws for chain in chains]))
+    stats = {_SAMPLE_STATS.get(n, n[:-2]): v for n, v in variables.items() if n.endswith("__")}
+    if "diverging" in stats:
+        stats["diverging"] = stats["diverging"] != 0
+    posterior = dataset_from_arrays({n: v for n, v in variables.items() if not n.endswith("__")}, "posterior")
+    groups = separate_log_densities({"posterior": posterior.assign_attrs(inference_library="cmdstan")})
+    for group in TOTALS.keys() & groups.keys():
+        for term in groups[group].data_vars.values():
+            _note_rounding(term, chains[0].settings.get("sig_figs", ""))
+    return xr.DataTree.from_dict({**groups, "sample_stats": dataset_from_arrays(stats, "sample_stats")})
+
+
+def _check_same_run(chains: list[Chain]) -> None:
+    first = chains[0]
+    seen: dict[bytes, Path] = {}
+    for chain in chains:
+        if chain.columns != first.columns:
+            differing = listing(sorted(set(chain.columns) ^ set(first.columns)), 4) or "their order"
+            raise InputError(
+                f"{chain.path} and {first.path} differ in columns ({differing}). Give one model's chains."
+            )
+        if len(chain.draws) != len(first.draws):
+            raise InputError(
+                f"{chain.path} has {len(chain.draws):,} draws and {first.path} has {len(first.draws):,}. "
+                "Give chains of one length."
+            )
+        digest = hashlib.sha256(chain.draws.tobytes()).digest()
+        if digest in seen:
+            raise InputError(f"{seen[digest]} and {chain.path} hold the same draws. Give each chain once.")
+        seen[digest] = chain.path
+
+
+def _variables(chain: Chain, draws: np.ndarray) -> dict[str, np.ndarray]:
+    """Gather columns into arrays. Parts of tuples and complex numbers stay scalars, named as in the file."""
+    variables: dict[str, np.ndarray] = {}
+    start = 0
+    for name, run in itertools.groupby(chain.columns, key=lambda column: re.split(r"[.:]", column)[0]):
+        columns = list(run)
+        values = draws[..., start : start + len(columns)]
+        start += len(columns)
+        if odd := [column for column in columns if not _OTHER_ELEMENT.fullmatch(column)]:
+            raise InputError(
+                f"{chain.path} has a column {odd[0]!r}, where CmdStan writes names like theta.1."
+            )
+        if not all(map(_ARRAY_ELEMENT.fullmatch, columns)):
+            variables |= dict(zip(columns, np.moveaxis(values, -1, 0), strict=True))
+            continue
+        layout = stanio.parse_header(",".join(columns))[name]
+        if name in variables or not _is_column_major(columns, name, layout.dimensions):
+            raise InputError(
+                f"{chain.path}: columns of {name} are missing, repeated or out of CmdStan's order."
+            )
+        variables[name] = layout.extract_reshape(values)
+    return variables
+
+
+def _is_column_major(columns: list[str], name: str, shape: tuple[int, ...]) -> bool:
+    # stanio reads only the last name, so a reordered file would be reshaped wrongly.
+    if len(columns) != math.prod(shape):
+        return False
+    indices = itertools.product(*(range(1, size + 1) for size in reversed(shape)))
+    return columns == [".".join([name, *map(str, reversed(index))]) for index in indices]
+
+
+def _note_rounding(term: xr.DataArray, sig_figs: str) -> None:
+    """Record the digits that CmdStan kept, since a large log density can lose its variation to them."""
+    digits = int(sig_figs) if sig_figs.isdecimal() else 6
+    if all(float(f"{value:.{min(digits, 17)}g}") == value for value in term.values.flat[:100]):
+        term.attrs["significant_digits"] = digits

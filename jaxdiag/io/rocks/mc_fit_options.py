@@ -1,0 +1,51 @@
+"""MC_fit's option file."""
+
+import difflib
+from pathlib import Path
+from typing import Any
+
+from jaxdiag._core.errors import InputError
+from jaxdiag.io.rocks.perplex_text import fortran_number, words_by_line
+from jaxdiag.io.text.files import excerpt, located
+from jaxdiag.misfit.forms import form_named
+
+_NUMBERS = ("w_missing", "w_extra", "w_composition", "w_mode", "range_to_sigma")
+_FORMS = {"misfit_composition": "composition_form", "misfit_mode": "mode_form"}
+_SWITCHES = {"bayes": "bayes", "molar_composition_input": "molar", "relative_error": "relative_errors"}
+# A grid has only pressure and temperature, so the last of these changes nothing.
+_KNOWN = (*_NUMBERS, *_FORMS, *_SWITCHES, "no_missing_phases", "grh", "prior_probability_pt_only")
+
+
+def read_options(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """The options that bear on the score, under our names, and the keywords that were not used."""
+    options: dict[str, Any] = {}
+    unused = []
+    for number, (word, *values) in words_by_line(path, may_be_empty=True):
+        with located(f"{path}: line {number}"):
+            if not values:
+                raise InputError(f"{excerpt(word)} has no value. Write a keyword, a space and its value.")
+            if values[0].lower() == "default":
+                continue
+            if word.lower() in _KNOWN:
+                options |= _option(word, values[0])
+            elif near := difflib.get_close_matches(word.lower(), _KNOWN, 1, 0.85):
+                raise InputError(f"{excerpt(word)} is not an option. Did you mean {near[0]}?")
+            else:
+                unused.append(word)
+    return options, unused
+
+
+def _option(word: str, value: str) -> dict[str, Any]:
+    keyword = word.lower()
+    if keyword in _NUMBERS:
+        return {keyword: fortran_number(value, word)}
+    if keyword in _FORMS:
+        return {_FORMS[keyword]: form_named(value)}
+    if value.upper().strip(".") not in ("T", "F", "TRUE", "FALSE"):
+        raise InputError(f"{word} is {excerpt(value)}, but must be T, F or default.")
+    is_on = value.upper().strip(".").startswith("T")
+    if keyword == "grh" and is_on:
+        raise InputError("GRH T normalises the misfit in a way that jaxdiag does not compute. Set it to F.")
+    if keyword == "no_missing_phases":
+        return {"allow_missing": not is_on}
+    return {_SWITCHES[keyword]: is_on} if keyword in _SWITCHES else {}

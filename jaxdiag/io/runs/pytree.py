@@ -1,0 +1,157 @@
+"""The draws of BlackJAX or any other JAX sampler, with the functions that define their posterior."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import xarray as xr
+from jaxtyping import Array
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import listing
+from jaxdiag.io.fits.roles import GROUP_OF, IGNORED, ROLE, checked_roles, stored_name
+from jaxdiag.io.runs.arguments import Call
+from jaxdiag.io.runs.base import Named, Run, Term, Unconstrained
+from jaxdiag.io.runs.density_check import check_drawn_from
+from jaxdiag.io.runs.over_draws import one_draw, over_draws
+
+Function = Callable[..., Any]
+
+
+class PytreeRun(Run):
+    """Draws from any JAX sampler, with their model.
+
+    Args:
+        draws: A pytree of the sampler's positions, each leaf shaped ``(chain, draw, ...)``.
+        log_prior: From one draw's constrained parameters to their log prior, with no Jacobian. It may return
+            a pytree of terms; name each as its parameter is named, so that reports can tell what kind it is.
+            Its other arguments, by default or by ``functools.partial``, are the hyperparameters.
+        log_likelihood: Likewise. It may return one value for each observation.
+        constrain: From one position to the constrained parameters, and any derived quantities.
+        log_density: The function of one position that the sampler was given. Moment matching needs it
+            unless it is the sum of the two above.
+        roles: For any term: ``"prior"``, ``"hierarchical"``, ``"likelihood"`` or ``"ignored"``.
+        diverging: Whether each transition diverged, shaped ``(chain, draw)``.
+        pointwise: Keep a likelihood's elements, not their sum. By default, up to 2²⁵ values are kept.
+        coords: Labels for any dimension.
+        dims: For any variable or term, the names of its dimensions.
+    """
+
+    library = "jax"
+
+    def __init__(
+        self,
+        draws: Any,
+        *,
+        log_prior: Function | None = None,
+        log_likelihood: Function | None = None,
+        constrain: Function | None = None,
+        log_density: Function | None = None,
+        roles: Mapping[str, str] | None = None,
+        diverging: Any = None,
+        pointwise: bool | None = None,
+        coords: Mapping[str, Any] | None = None,
+        dims: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        stats = {} if diverging is None else {"diverging": np.asarray(diverging)}
+        super().__init__(draws, stats, pointwise, coords, dims)
+        shape = jax.tree.leaves(self.draws)[0].shape[:2]
+        if stats and stats["diverging"].shape != shape:
+            raise InputError(f"diverging must have the draws' shape {shape}, not {stats['diverging'].shape}.")
+        given = {"log_prior": log_prior, "log_likelihood": log_likelihood}
+        self._functions = {group: function for group, function in given.items() if function is not None}
+        self._constrain, self._log_density, self._roles = constrain, log_density, roles
+
+    def _parameters(self, draw: Any) -> Any:
+        return draw if self._constrain is None else self._constrain(draw)
+
+    def _every_term(self, draw: Any) -> Named:
+        """By ``group/name``, since a prior and a likelihood term may share a name."""
+        parameters = self._parameters(draw)
+        return {
+            f"{group}/{name}": jnp.asarray(value)
+            for group, function in self._functions.items()
+            for name, value in named_leaves(function(parameters), group.removeprefix("log_")).items()
+        }
+
+    @cached_property
+    def _terms(self) -> dict[str, Term]:
+        keys = list(jax.eval_shape(lambda draw: OrderedDict(self._every_term(draw)), one_draw(self.draws)))
+        names = list(map(self.term_name, keys))
+        roles, terms = checked_roles(self._roles, names), {}
+        if shared := [name for name in roles if names.count(name) > 1]:
+            raise InputError(
+                f"{shared[0]!r} is both a prior and a likelihood term. Rename one to give it a role."
+            )
+        for key, name in zip(keys, names, strict=True):
+            if name not in roles:
+                terms[key] = Term(key.partition("/")[0], {})
+            elif roles[name] != IGNORED:
+                terms[key] = Term(GROUP_OF[roles[name]], {ROLE: roles[name]})
+        return terms
+
+    def terms(self) -> dict[str, Term]:
+        return self._terms
+
+    def term_name(self, key: str) -> str:
+        return key.partition("/")[2]
+
+    def log_terms(self, draw: Any) -> Named:
+        return {key: value for key, value in self._every_term(draw).items() if key in self._terms}
+
+    def variables(self, draw: Any) -> Named:
+        return named_leaves(self._parameters(draw), "x")
+
+    def posterior(self) -> Named:
+        return named_leaves(
+            self.draws if self._constrain is None else over_draws(self._constrain, self.draws), "x"
+        )
+
+    def hyperparameters(self) -> Named:
+        return (
+            Call(self._functions["log_prior"], (None,), {}).numbers()
+            if "log_prior" in self._functions
+            else {}
+        )
+
+    def under(self, draw: Any, hyperparameters: Named) -> tuple[Array, Named]:
+        terms = self._functions["log_prior"](self._parameters(draw), **hyperparameters)
+        return _total(terms), self.variables(draw)
+
+    def unconstrained(self) -> Unconstrained:
+        if self._log_density is None and (self._constrain is not None or len(self._functions) < 2):
+            raise InputError("Moment matching needs log_density=, the function that the sampler was given.")
+        log_density = self._log_density or (lambda draw: _total(self._every_term(draw)))
+        check_drawn_from(log_density, self.draws)
+        return Unconstrained(self.draws, log_density, lambda position: position)
+
+
+def from_pytree(draws: Any, **options: Any) -> xr.DataTree:
+    """A DataTree from the draws of any JAX sampler. The arguments are those of :class:`PytreeRun`.
+
+    Example:
+        >>> draws = {"layer": {"w": np.random.default_rng(0).normal(size=(4, 500, 3))}}
+        >>> fit = from_pytree(draws, log_prior=lambda p: jax.tree.map(lambda w: -(w**2) / 2, p))
+        >>> list(fit.posterior), list(fit.log_prior)
+        (['layer.w'], ['layer.w'])
+    """
+    return PytreeRun(draws, **options).to_datatree()
+
+
+def named_leaves(tree: Any, if_bare: str) -> Named:
+    """``{"layers": [{"w": w}]}`` holds ``layers.0.w``."""
+    leaves = jax.tree.leaves_with_path(tree)
+    names = [
+        stored_name(jax.tree_util.keystr(path, simple=True, separator=".")) or if_bare for path, _ in leaves
+    ]
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise InputError(f"Two leaves would both be named {listing(repeated)}. Rename one.")
+    return {name: leaf for name, (_, leaf) in zip(names, leaves, strict=True)}
+
+
+def _total(terms: Any) -> Array:
+    return jnp.asarray(sum(jnp.sum(term) for term in jax.tree.leaves(terms)))

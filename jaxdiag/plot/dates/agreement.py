@@ -1,0 +1,63 @@
+"""Stacked likelihoods and posteriors, with each index beside them."""
+
+from collections.abc import Iterator, Sequence
+
+from matplotlib.axes import Axes
+
+from jaxdiag._core.status import Status
+from jaxdiag._core.text import check_known
+from jaxdiag.plot.dates.stacked import DARK, FLAGGED, GROUP, MOST_ROWS, Line, draw_stack
+from jaxdiag.report import AgreementReport
+from jaxdiag.report.dates.agreement_tables import NOT_JUDGED
+from jaxdiag.report.dates.agreement_text import percent
+
+
+def agreement(
+    report: AgreementReport, *, names: Sequence[str] | None = None, bp: bool = False, ax: Axes | None = None
+) -> Axes:
+    """Plot each date's likelihood and posterior with its index, in the model's order.
+
+    ``names`` chooses items. Past 100 of them, the flagged are kept, and then the first.
+    """
+    lines = list(_lines(report))
+    known = [line.name for line in lines]
+    for name in names or ():
+        check_known(name, known, "date or group named")
+    chosen = [line for line in lines if names is None or line.name in names]
+    kept = sorted(sorted(range(len(chosen)), key=lambda at: chosen[at].colour != FLAGGED)[:MOST_ROWS])
+    totals = report.totals.dropna(subset="agreement")
+    title = ", ".join(
+        f"{total.Index} {percent(total.agreement, total.recomputed)}" for total in totals.itertuples()
+    )
+    return draw_stack([chosen[at] for at in kept], len(chosen), bp=bp, title=title or "Agreement", ax=ax)
+
+
+def _lines(report: AgreementReport) -> Iterator[Line]:
+    rows, groups, events = (part.itertuples() for part in (report.table, report.groups, report.events))
+    for entry in report.outcome.entries:
+        remarks, verdicts = [], []
+        if entry.is_measurement:
+            verdicts.append(next(rows).verdict)
+            remarks.append(f"A {percent(entry.agreement, entry.recomputed)}" * (entry.agreement >= 0))
+            remarks.append(f"O {entry.outlier_probability:.0%}" * (entry.outlier_probability >= 0))
+            doubt = (
+                f"in place {percent(entry.probability)}"
+                if entry.probability >= 0
+                else percent(entry.likelihood_index)
+            )
+            remarks.append(f"questioned {doubt}" * entry.questioned)
+        if entry.test:
+            group = next(groups)
+            verdicts.append(group.verdict)
+            if group.agreement >= 0:
+                remarks.append(f"A_comb {percent(group.agreement)} (A_n {percent(group.threshold)})")
+            elif group.statistic >= 0:
+                remarks.append(f"T {group.statistic:.1f} (limit {group.limit:.1f})")
+        elif not entry.is_measurement:
+            verdicts.append(next(events).verdict)
+        flags = [verdict for verdict in dict.fromkeys(verdicts) if verdict not in ("ok", *NOT_JUDGED)]
+        colour = FLAGGED if flags else DARK if entry.is_measurement else GROUP
+        drawn = (None, None) if entry.status & Status.OFF_CURVE else (entry.likelihood, entry.posterior)
+        if any(drawn) or flags:
+            remark = ", ".join(filter(None, [*remarks, *flags]))
+            yield Line(entry.name, remark, *drawn, colour, entry.test is not None)

@@ -1,0 +1,111 @@
+"""The strata's shares along each chain."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import Names, as_names, suggestion
+from jaxdiag.convergence import Stratified
+from jaxdiag.plot.common import AS_TEXT, given_or_new, label
+from jaxdiag.report import ConvergenceReport
+from jaxdiag.report.fits.convergence.text import ranked
+
+_STRATA = {  # a diverging scale that those with colour blindness can read
+    "lowest": "#2166AC",
+    "low": "#92C5DE",
+    "middle": "#F2F2F2",
+    "high": "#F4A582",
+    "highest": "#B2182B",
+}
+_SEGMENT: dict[str, Any] = {"color": "black", "linewidth": 1.0}
+_WHOLE_RUN: dict[str, Any] = {"color": "0.35", "linewidth": 0.7, "linestyle": ":"}
+_MOST_VARIABLES, _MOST_CHAIN_NAMES = 3, 16
+_PITCH, _WIDTH = 1.22, 0.97  # from one variable's band to the next; a chain's part of its slot
+
+
+def convergence(report: ConvergenceReport, *, names: Names | None = None, ax: Axes | None = None) -> Axes:
+    """Plot the share of each batch's draws in each stratum, along each chain, with a band for each variable.
+
+    In a sound run the colours lie level but for noise, and each segment's line is near the whole run's.
+
+    Args:
+        report: From :func:`jaxdiag.report.convergence`.
+        names: Which rows of its table to plot. By default, the three most pressing.
+        ax: Where to draw.
+    """
+    positions = _positions(report, names)
+    ax = given_or_new(ax)
+    of = f" of {label(report.by)}" if report.by else ""
+    ax.set_title(f"Shares of the strata, cut at the 5, 25, 75 and 95% points{of}", **AS_TEXT)
+    if report.stratified is None or not positions:
+        ax.text(0.5, 0.5, "No variable could be tested.", ha="center", transform=ax.transAxes)
+        ax.set_axis_off()
+        return ax
+    bottoms = -_PITCH * np.arange(len(positions))
+    for position, bottom in zip(positions, bottoms, strict=True):
+        _band(ax, _slots(report, report.stratified, position), bottom)
+        row = report.table.iloc[position]
+        heading = f"{label(row.name)}: {row.verdict}"
+        ax.text(0, bottom + 1.03, heading, va="bottom", fontsize="small", in_layout=False, **AS_TEXT)
+    _label_axes(ax, report, bottoms)
+    return ax
+
+
+def _positions(report: ConvergenceReport, names: Names | None) -> list[int]:
+    rows = ranked(report.table).dropna(subset="stratified_p")
+    if names is None:
+        return list(rows["position"].head(_MOST_VARIABLES))
+    for name in as_names(names):
+        if name not in report.table.index:
+            raise InputError(f"The report has no row {name!r}. {suggestion(name, list(report.table.index))}")
+        if name not in rows.index:
+            raise InputError(f"{name!r} could not be tested, so it has no shares to plot.")
+    return list(rows.loc[as_names(names), "position"])
+
+
+def _slots(report: ConvergenceReport, test: Stratified, position: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each slot along the x axis, the shares to fill and those to draw as lines, each (step, stratum)."""
+    batches, segments = np.asarray(test.batch_shares[position]), np.asarray(test.shares[position])
+    if report.pooled:
+        return [(segments, segments), (batches.mean(axis=0), segments[:0])]
+    shape = (report.chains, -1, segments.shape[-1])
+    return list(zip(batches.reshape(shape), segments.reshape(shape), strict=True))
+
+
+def _band(ax: Axes, slots: list[tuple[np.ndarray, np.ndarray]], bottom: float) -> None:
+    for slot, (filled, lined) in enumerate(slots):
+        edges = np.linspace(slot, slot + _WIDTH, len(filled) + 1)
+        tops = bottom + filled.cumsum(axis=1).T
+        for top, base, colour in zip(tops, [bottom, *tops[:-1]], _STRATA.values(), strict=True):
+            ax.stairs(top, edges, baseline=base, fill=True, color=colour, linewidth=0)
+        edges = np.linspace(slot, slot + _WIDTH, len(lined) + 1)
+        for top in bottom + lined.cumsum(axis=1).T[:-1]:
+            ax.hlines(top, edges[:-1], edges[1:], **_SEGMENT)
+    whole_run = np.mean([filled.mean(axis=0) for filled, _ in slots], axis=0)
+    ax.hlines(bottom + whole_run.cumsum()[:-1], 0, len(slots) - 1 + _WIDTH, **_WHOLE_RUN)
+
+
+def _label_axes(ax: Axes, report: ConvergenceReport, bottoms: np.ndarray) -> None:
+    if report.pooled:
+        names = [f"along the draws, all {report.chains:,} chains together", "chain by chain, in order"]
+        ax.set_xticks([_WIDTH / 2, 1 + _WIDTH / 2], names)
+    else:
+        chains = range(0, report.chains, -(-report.chains // _MOST_CHAIN_NAMES))
+        names = [label(report.chain_names[chain]) for chain in chains]
+        ax.set_xticks([chain + _WIDTH / 2 for chain in chains], names, **AS_TEXT)
+        ax.set_xlabel(f"chain, from its first draw to draw {report.draws:,}")
+    ax.set_yticks((bottoms[:, None] + [0, 0.5, 1]).ravel(), ["0", "50%", "100%"] * len(bottoms))
+    width = 2 if report.pooled else report.chains
+    ax.set(ylabel="share of draws", xlim=(0, width - 1 + _WIDTH), ylim=(bottoms[-1], _PITCH))
+    ax.spines[:].set_visible(False)
+    keys = [
+        Patch(facecolor=colour, edgecolor="0.7", label=name) for name, colour in reversed(_STRATA.items())
+    ]
+    lines = [Line2D([], [], label="segment", **_SEGMENT), Line2D([], [], label="whole run", **_WHOLE_RUN)]
+    ax.legend(
+        handles=keys + lines, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize="small"
+    )

@@ -1,0 +1,205 @@
+"""An agreement report for people: indices in percent, and ranges in calendar years."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from rich.console import RenderableType
+from rich.text import Text
+
+from jaxdiag._core.text import counted, listing, printable
+from jaxdiag.chronology.model import POOLED
+from jaxdiag.report.dates import ranges as date_ranges
+from jaxdiag.report.dates.agreement_tables import (
+    BORDERLINE,
+    INCONSISTENT,
+    MISMATCH,
+    NOT_CONVERGED,
+    OUTLIER,
+    POOR,
+    QUESTIONED,
+    UNSETTLED,
+)
+from jaxdiag.report.dates.ranges import range_lines
+from jaxdiag.report.dates.sequence_tables import duration_text, influence_text, left_out_text
+from jaxdiag.report.display.layout import View, advice, spaced, title
+from jaxdiag.report.display.tables import explained, folded, not_shown, styled_verdict, tall_columns
+
+if TYPE_CHECKING:
+    from jaxdiag.report.dates.agreement import AgreementReport
+
+_BORDERLINE = (
+    "within 5 points of 60%, so OxCal, which samples a sequence, may put it on the other side. Look at "
+    "the samples and their context"
+)
+_ROW_EXPLANATIONS = date_ranges.EXPLANATIONS | {
+    POOR: "A is below 60%. That is a working rule, which up to 1 in 5 sound dates fail, so look at the "
+    "sample and its context before you question a date",
+    BORDERLINE: _BORDERLINE,
+    UNSETTLED: "the finest grid within the limits was too coarse for it. Run the model in OxCal",
+    MISMATCH: "the recomputed index is over 3 points from OxCal's. The run may be too short, or use a "
+    "command that changes the index",
+    OUTLIER: "the outlier model more likely than not sets this measurement aside, which is why its A is high",
+    NOT_CONVERGED: "OxCal's convergence, C, is below 95%. Run it for longer",
+    QUESTIONED: "left out of the model. In a combination, “vs others” is its likelihood index. In a "
+    "sequence, “in place” is the probability that it lies where it is listed",
+    "undefined": "it cannot be computed, since a date in its group is off the curve or has no distribution",
+}
+_GROUP_EXPLANATIONS = {
+    POOR: "A_comb is below A_n, so these dates do not fit together as the model has them",
+    INCONSISTENT: "T is above its 5% limit, so these measurements should not be pooled",
+}
+
+
+def render(report: "AgreementReport", view: View) -> RenderableType:
+    sections: list[list[RenderableType]] = [[*_head(report), *total_lines(report)]]
+    for table, cells in (
+        (report.groups, _group_cells),
+        (report.table, partial(_row_cells, both_ranges=report.has_sequences)),
+        (report.events, _event_cells),
+    ):
+        if len(table):
+            rows = table.reset_index().assign(position=range(len(table)))
+            shown = folded(rows, view)
+            sections.append([tall_columns(cells(shown, view.bp)), *not_shown(rows, shown, view)])
+    extras = duration_text(report.durations), influence_text(report.influence), left_out_text(report.left_out)
+    return spaced([*sections, *map(list, extras), [*advice(_advice(report)), *_remarks(report)]])
+
+
+def percent(value: float, recomputed: bool = True) -> str:
+    return "" if math.isnan(value) else f"{value:.1%}{'' if recomputed else '*'}"
+
+
+def _head(report: "AgreementReport") -> Iterator[Text]:
+    groups = f", {counted(len(report.groups), 'group')}" if len(report.groups) else ""
+    yield title("Agreement", f": {counted(len(report.table), 'measurement')}{groups}")
+    if version := report.outcome.oxcal_version:
+        yield Text(f"Recomputed from the results of {printable(version)}")
+    yield from (Text(printable(curve)) for curve in report.outcome.oxcal_curves)
+    if report.resolution:
+        yield from date_ranges.curve_lines(report.curves, report.resolution)
+
+
+def total_lines(report: "AgreementReport") -> Iterator[Text]:
+    for total in report.totals.itertuples():
+        printed = f" (OxCal {percent(total.printed_agreement)})" * (
+            total.recomputed and total.printed_agreement >= 0
+        )
+        value = f" {percent(total.agreement, total.recomputed)}{printed}, threshold 60%" * (
+            total.agreement >= 0
+        )
+        yield Text.assemble(f"{total.Index}{value}: ", styled_verdict(total.verdict))
+
+
+def _percents(rows: pd.DataFrame, column: str) -> list[str]:
+    return list(map(percent, rows[column]))
+
+
+def _indices(rows: pd.DataFrame) -> tuple[list[str], list[str]]:
+    """Ours, and OxCal's where it is another figure."""
+    ours = list(map(percent, rows["agreement"], rows["recomputed"]))
+    return ours, list(map(percent, rows["printed_agreement"].where(rows["recomputed"])))
+
+
+def _ranges(rows: pd.DataFrame, bp: bool, fallback: str | None = None) -> dict[str, list[Any]]:
+    cells = {}
+    for heading, level in (("68.3%", 68), ("95.4%", 95)):
+        ranges = rows[f"ranges_{level}"]
+        pairs = zip(ranges, rows[f"{fallback}_{level}"] if fallback else ranges, strict=True)
+        cells[heading] = [range_lines(modelled or unmodelled, bp=bp) for modelled, unmodelled in pairs]
+    return cells
+
+
+def _group_cells(rows: pd.DataFrame, bp: bool) -> dict[str, list[Any]]:
+    ours, printed = _indices(rows)
+    tests = zip(rows["statistic"], rows["limit"], rows["recomputed"], strict=True)
+    return {
+        "group": list(rows["name"]),
+        "kind": list(rows["kind"]),
+        "n": list(map(str, rows["members"])),
+        "pooled": list(rows["measured"].fillna("")),
+        "A_comb": ours,
+        "OxCal": printed,
+        "A_n": _percents(rows, "threshold"),
+        "T (5% limit)": [
+            f"{t:.1f}{'*' * (not own)} ({limit:.1f})" * (t + limit >= 0) for t, limit, own in tests
+        ],
+        **_ranges(rows, bp),
+        "verdict": list(rows["verdict"]),
+    }
+
+
+def _row_cells(rows: pd.DataFrame, bp: bool, both_ranges: bool) -> dict[str, list[Any]]:
+    ours, printed = _indices(rows)
+    others = zip(
+        _percents(rows, "likelihood_index"), _percents(rows, "printed_likelihood_index"), strict=True
+    )
+    return {
+        "name": list(rows["name"]),
+        "group": list(rows["group"].fillna("")),
+        "measured": list(rows["measured"]),
+        "A": ours,
+        "OxCal": printed,
+        "vs others": [f"{own} (OxCal {theirs})".lstrip() if theirs else own for own, theirs in others],
+        "outlier": _percents(rows, "outlier_probability"),
+        "C": _percents(rows, "convergence"),
+        "in place": _percents(rows, "probability"),
+        **(
+            {"unmodelled 95.4%": [range_lines(x, bp=bp) for x in rows["unmodelled_95"]]}
+            if both_ranges
+            else {}
+        ),
+        **_ranges(rows, bp, "unmodelled"),
+        "verdict": list(rows["verdict"]),
+    }
+
+
+def _event_cells(rows: pd.DataFrame, bp: bool) -> dict[str, list[Any]]:
+    return {
+        "event": list(rows["name"]),
+        "in": list(rows["group"].fillna("")) if rows["name"].duplicated().any() else [],
+        "kind": list(rows["kind"]),
+        "C": _percents(rows, "convergence"),
+        **_ranges(rows, bp),
+        "verdict": ["" if verdict == "ok" else verdict for verdict in rows["verdict"]],
+    }
+
+
+def _advice(report: "AgreementReport") -> Iterator[Text]:
+    groups, rows = report.groups, report.table
+    if not report.judged:
+        hint = "" if report.outcome.oxcal_version else " Put dates of one event in a group, or a Combine."
+        yield Text(f"Nothing was judged, since no date constrains another.{hint}", style="bold")
+    if not {POOR, BORDERLINE} & {*rows["verdict"], *groups["verdict"]}:
+        yield from explained(
+            report.totals["verdict"], {POOR: "each date passes, but together they fit badly"}
+        )
+    if BORDERLINE not in set(rows["verdict"]):
+        yield from explained(report.totals["verdict"], {BORDERLINE: _BORDERLINE})
+    yield from explained(groups["verdict"], _GROUP_EXPLANATIONS)
+    yield from _failed_tests(groups[~groups["kind"].isin(POOLED)])
+    yield from explained(pd.concat([rows["verdict"], report.events["verdict"]]), _ROW_EXPLANATIONS)
+
+
+def _remarks(report: "AgreementReport") -> Iterator[Text]:
+    groups, rows = report.groups, report.table
+    if rows["ranges_95"].notna().any():
+        some_lone = rows["ranges_95"].isna().any()
+        yield Text(
+            "Ranges are modelled for dates with an A, and unmodelled for the rest."
+            if some_lone
+            else "Ranges are modelled."
+        )
+    if not all(part["recomputed"].all() for part in (rows, groups, report.totals)):
+        yield Text("* As OxCal printed it: the file does not hold what is needed to recompute it.")
+    yield from map(Text, report.outcome.notes)
+
+
+def _failed_tests(groups: pd.DataFrame) -> Iterator[Text]:
+    if names := list(groups.index[(groups["statistic"] > groups["limit"]) & (groups["verdict"] == "ok")]):
+        yield Text(f"A_comb passes, but T is above its 5% limit, for {listing(names)}.")
+    failed = groups[groups["pooled_statistic"] > groups["limit"]]
+    if names := [f"{name} (T = {t:.1f})" for name, t in failed["pooled_statistic"].items()]:
+        yield Text(f"As repeats of one sample (R_Combine), these should not be pooled: {listing(names)}.")

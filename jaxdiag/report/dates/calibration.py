@@ -1,0 +1,142 @@
+"""Calendar ranges for a list of dates."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from rich.console import RenderableType
+from rich.text import Text
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import counted
+from jaxdiag.chronology import lone_dates
+from jaxdiag.chronology.calendar import cal_bp
+from jaxdiag.chronology.evaluation import measured
+from jaxdiag.chronology.model import Date, Model, RadiocarbonDate, dates_in
+from jaxdiag.chronology.radiocarbon.curves import CurvePoints, points_of
+from jaxdiag.chronology.radiocarbon.summaries import Summary
+from jaxdiag.io.dates.read import read_dates
+from jaxdiag.io.text.files import PathLike
+from jaxdiag.report.dates import ranges as date_ranges
+from jaxdiag.report.dates.ranges import range_lines, year_text
+from jaxdiag.report.display import spreadsheet
+from jaxdiag.report.display.base import OfDates
+from jaxdiag.report.display.layout import View, advice, spaced, title
+from jaxdiag.report.display.tables import explained, folded, json_rows, not_shown, tall_columns, tally
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CalibrationReport(OfDates):
+    """The result of :func:`jaxdiag.report.calibration`. Print it to read it."""
+
+    kind = "calibration"
+
+    table: pd.DataFrame
+    """One row for each date, indexed by name."""
+    model: Model
+    dates: list[Date]
+    curves: dict[str, str | None]
+    """Each curve that was used, with its citation."""
+    notes: list[str]
+
+    @property
+    def ok(self) -> bool:
+        """Whether every date lies well within its curve."""
+        return bool((self.table["verdict"] == "ok").all())
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = date_ranges.with_plain_ranges(json_rows(self.table))
+        about = {"curves": self.curves, "resolution": self.model.resolution, "notes": self.notes}
+        return {"rows": rows, "ok": self.ok, **about}
+
+    def to_csv(self, *, bp: bool = False) -> str:
+        return spreadsheet.to_csv(self.table, bp=bp)
+
+    def in_short(self) -> list[Text]:
+        return [tally("Dates, by whether they lie within their curve", self.table["verdict"])]
+
+    def settings(self) -> dict[str, Any]:
+        return {"curves": list(self.curves), "resolution in years": self.model.resolution}
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(self, view)
+
+
+def calibration(
+    dates: Any,
+    *,
+    curve: PathLike | CurvePoints | None = None,
+    delta_r: float | None = None,
+    delta_r_error: float | None = None,
+    resolution: float | None = None,
+) -> CalibrationReport:
+    """Calibrate each date of a table (a file or a DataFrame), a .oxcal file or a model, on its own.
+
+    ``curve`` is for a table's rows that give none, and ΔR for those on that curve that give none.
+    """
+    model = read_dates(
+        dates, curve=curve, delta_r=delta_r, delta_r_error=delta_r_error, resolution=resolution
+    )
+    if not isinstance(model, Model):
+        raise InputError("This is an OxCal result, which is already calibrated. jaxdiag agreement shows it.")
+    listed = list(dates_in(model.items))
+    table = pd.DataFrame(map(_row, listed, lone_dates.summarised(listed, model))).set_index("name")
+    notes = list(model.notes)
+    if not all(isinstance(item, Date) for item in model.items):
+        notes.append("Each date is calibrated on its own. jaxdiag agreement combines groups and sequences.")
+    return CalibrationReport(table, model, listed, curves_of(model), notes)
+
+
+def curves_of(model: Model) -> dict[str, str | None]:
+    used = dict.fromkeys(date.curve for date in dates_in(model.items) if isinstance(date, RadiocarbonDate))
+    return date_ranges.citations(map(points_of, used))
+
+
+def _row(date: Date, summary: Summary) -> dict[str, Any]:
+    curve, delta_r, delta_r_error = None, math.nan, math.nan
+    if isinstance(date, RadiocarbonDate):
+        curve, (delta_r, delta_r_error) = points_of(date.curve).name, date.numbers[2:]
+    return {
+        "name": date.name,
+        "kind": date.kind,
+        "value": date.value,
+        "error": date.error,
+        "curve": curve,
+        "delta_r": delta_r,
+        "delta_r_error": delta_r_error,
+        "median": summary.median,
+        "mean": summary.mean,
+        "sd": summary.sd,
+        "median_cal_bp": cal_bp(summary.median),
+        "ranges_68": summary.ranges_68,
+        "ranges_95": summary.ranges_95,
+        "verdict": date_ranges.curve_verdict(summary.status),
+    }
+
+
+def render(report: CalibrationReport, view: View) -> RenderableType:
+    rows = report.table.reset_index().assign(position=range(len(report.table)))
+    shown = folded(rows, view)
+    bp, head = view.bp, [title("Calibration", f": {counted(len(rows), 'date')}")]
+    head += date_ranges.curve_lines(report.curves, report.model.resolution)
+    texts = [measured(report.dates[at]) for at in shown["position"]]
+    cells: dict[str, list[Any]] = {
+        "name": list(shown["name"]) if list(shown["name"]) != texts else [],
+        "measured": texts,
+        "curve": list(shown["curve"].fillna("")) if len(report.curves) > 1 else [],
+        "ΔR": [
+            f"{r:g}±{e:g}" if r or e else ""
+            for r, e in shown[["delta_r", "delta_r_error"]].fillna(0).to_numpy()
+        ],
+        "68.3%": [range_lines(ranges, bp=bp) for ranges in shown["ranges_68"]],
+        "95.4%": [range_lines(ranges, bp=bp) for ranges in shown["ranges_95"]],
+        "median": [year_text(year, bp=bp) for year in shown["median"]],
+        "verdict": ["" if verdict == "ok" else verdict for verdict in shown["verdict"]],
+    }
+    body: list[RenderableType] = [tall_columns(cells), *not_shown(rows, shown, view)]
+    remarks = [
+        *advice(explained(report.table["verdict"], date_ranges.EXPLANATIONS)),
+        *map(Text, report.notes),
+    ]
+    return spaced([head, body, remarks])

@@ -1,0 +1,63 @@
+"""A report's blocks as HTML. The templates escape every value."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import jinja2
+from rich.console import Console, Group, RenderableType
+from rich.text import Text
+
+from jaxdiag.report.display.base import Judged, Readable
+from jaxdiag.report.display.layout import Advice, Recap, Table, Title, View
+
+
+def filled(template: str, report: Readable, view: View, **extra: Any) -> str:
+    blocks = list(_flat(report.laid_out(view)))
+    advice: dict[str, list[RenderableType]] = {}
+    for block in blocks:
+        if isinstance(block, Advice):
+            advice.setdefault(block.about, []).extend([*block.renderables, Text()])
+    verdict = _verdict(report) if isinstance(report, Judged) else None
+    details = [block for block in blocks if not isinstance(block, Advice | Recap)]
+    return (
+        _templates().get_template(template).render(verdict=verdict, advice=advice, details=details, **extra)
+    )
+
+
+def _verdict(report: Judged) -> dict[str, Any]:
+    passes = report.ok and report.judged
+    return {
+        "passes": passes,
+        "heading": "Passes" if passes else "Nothing was judged" if report.ok else "Does not pass",
+        "lines": [*report.in_short(), *map(Text, report.caveats())],
+    }
+
+
+def _flat(block: RenderableType) -> Iterator[RenderableType]:
+    if type(block) is Group:
+        for part in block.renderables:
+            yield from _flat(part)
+    else:
+        yield block
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    console = Console()
+
+    def spans(text: Text) -> list[tuple[str, str]]:
+        """A style's words, such as "bold red", serve as its CSS classes."""
+        return [(part.text, str(part.style or "")) for part in Text.assemble(text).render(console)]
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["spans"] = spans
+    templates.tests["a_table"] = lambda block: isinstance(block, Table)
+    templates.tests["a_title"] = lambda block: isinstance(block, Title)
+    return templates

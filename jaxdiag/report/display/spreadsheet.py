@@ -1,0 +1,26 @@
+"""Tables as CSV that is safe to open in a spreadsheet."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from jaxdiag._core.text import printable
+from jaxdiag.report.dates.ranges import range_lines
+
+# After a semicolon too, since a spreadsheet set to split there starts a new cell inside a name.
+_FORMULA_START = re.compile(r"""(^|;)(?=[\s"]*[-=+@])""")
+
+
+def to_csv(table: pd.DataFrame, *, bp: bool = False) -> str:
+    """Ranges become text, and text that would be taken for a formula gets an apostrophe before it."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, list):
+            value = " and ".join(range_lines(value, bp=bp))
+        return _FORMULA_START.sub(r"\1'", printable(value)) if isinstance(value, str) else value
+
+    rows = table.reset_index()
+    words = rows.select_dtypes(exclude=["number", "bool"]).columns
+    rows[words] = rows[words].astype(object).map(cell)
+    return rows.to_csv(index=False, lineterminator="\n", float_format="%.10g")

@@ -1,0 +1,148 @@
+"""Convergence and sensitivity together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from jax.sharding import Mesh
+from rich.console import RenderableType
+from rich.text import Text
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress, silent
+from jaxdiag._core.text import Names, listing
+from jaxdiag.convergence.nested import Superchains
+from jaxdiag.report.display.base import Judged
+from jaxdiag.report.display.layout import Recap, View, advice, spaced, title, unwrapped
+from jaxdiag.report.display.rows import ONLY_SELECTED, not_ok
+from jaxdiag.report.fits.convergence import text as convergence_text
+from jaxdiag.report.fits.convergence.analysis import convergence
+from jaxdiag.report.fits.convergence.result import ConvergenceReport
+from jaxdiag.report.fits.draws.fit import HOW_TO_ADD, Fit, as_run, lazily, open_fit
+from jaxdiag.report.fits.sensitivity.analysis import sensitivity
+from jaxdiag.report.fits.sensitivity.result import SensitivityReport
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CheckReport(Judged):
+    """The result of :func:`jaxdiag.check`. Print it to read it."""
+
+    kind = "check"
+
+    convergence: ConvergenceReport
+    sensitivity: SensitivityReport | None
+    """None if the fit has no log densities."""
+
+    @property
+    def undermined_by(self) -> list[str]:
+        """The variables whose poor convergence puts the sensitivity verdicts in doubt."""
+        rows = convergence_text.ranked(self.convergence.table)
+        return [] if self.sensitivity is None else not_ok(rows[rows["verdict"] != "undefined"])
+
+    @property
+    def ok(self) -> bool:
+        """Whether both reports pass. A sensitivity that could not be checked is not a pass."""
+        return self.convergence.ok and self.sensitivity is not None and self.sensitivity.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "undermined_by": self.undermined_by,
+            "convergence": self.convergence.to_dict(),
+            "sensitivity": self.sensitivity and self.sensitivity.to_dict(),
+        }
+
+    def in_short(self) -> list[Text]:
+        scaling = self.sensitivity.in_short() if self.sensitivity else [Text("Sensitivity: not checked.")]
+        return [*self.convergence.in_short(), *scaling, *_doubts(self)]
+
+    @property
+    def judged(self) -> bool:
+        return self.convergence.judged
+
+    def caveats(self) -> list[str]:
+        return self.convergence.divergence_caveats() + (
+            self.sensitivity.term_caveats() if self.sensitivity else []
+        )
+
+    def settings(self) -> dict[str, Any]:
+        return self.convergence.settings() | (self.sensitivity.settings() if self.sensitivity else {})
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(self, view)
+
+
+def check(
+    data: Any,
+    *,
+    prior: Names | None = None,
+    likelihood: Names | None = None,
+    var_names: Names | None = None,
+    threshold: float = 0.05,
+    by: str | None = None,
+    superchains: Superchains = None,
+    estimators: bool = False,
+    mesh: Mesh | None = None,
+    progress: Progress = silent,
+) -> CheckReport:
+    """Ask whether the chains mixed, and whether the prior is driving the answer.
+
+    ``data`` may be a NumPyro ``MCMC``, as well as a saved fit or its path.
+    The arguments are those of :func:`jaxdiag.report.sensitivity` and :func:`jaxdiag.report.convergence`.
+
+    Example:
+        >>> import jaxdiag as jd
+        >>> report = check(jd.data.EIGHT_SCHOOLS)
+        >>> report.convergence.ok, report.sensitivity.ok
+        (True, False)
+    """
+    run = as_run(data)
+    shared: dict[str, Any] = {"var_names": var_names, "mesh": mesh, "progress": progress}
+    with lazily(run or data) as opened:
+        with _offering_convergence() if run else nullcontext():
+            fit = open_fit(opened, var_names)
+        mixing = convergence(fit, by=by, superchains=superchains, estimators=estimators, **shared)
+        scaling = None
+        if is_to_be_scaled(fit, prior, likelihood):
+            with _offering_convergence():
+                scaling = sensitivity(fit, prior=prior, likelihood=likelihood, threshold=threshold, **shared)
+    return CheckReport(mixing, scaling)
+
+
+def is_to_be_scaled(fit: Fit, prior: Names | None, likelihood: Names | None) -> bool:
+    """Terms that were asked for and are missing should be an error, and not be passed over."""
+    return bool(fit.log_densities) or prior is not None or likelihood is not None
+
+
+@contextmanager
+def _offering_convergence() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        alone = "Convergence can be checked alone, by jaxdiag convergence or jd.report.convergence."
+        raise InputError(f"{error}\n{alone}") from None
+
+
+def render(report: CheckReport, view: View) -> RenderableType:
+    scaling = [report.sensitivity.laid_out(view)] if report.sensitivity else _how_to_add()
+    recap = Recap(Text("In short", style="bold"), *report.in_short())
+    return spaced([[report.convergence.laid_out(view)], scaling, [recap]])
+
+
+def _how_to_add() -> list[RenderableType]:
+    steps = [line for group, how in HOW_TO_ADD.items() for line in (Text(f"To add {group}:"), unwrapped(how))]
+    heading = title("Power-scaling sensitivity", ": not checked, as the fit has no log densities.")
+    return [heading, *advice(steps, "Sensitivity")]
+
+
+def _doubts(report: CheckReport) -> Iterator[Text]:
+    if names := report.undermined_by:
+        yield Text(
+            f"Poor convergence undermines the sensitivity verdicts. Do not rely on those for "
+            f"{listing(names)}. The rest reweight the same draws, so they are in doubt too. "
+            "Fix convergence first.",
+            style="bold red",
+        )
+    elif report.convergence.selected and report.sensitivity:
+        yield Text(ONLY_SELECTED)

@@ -1,0 +1,180 @@
+"""From a fit to a convergence report."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+from jax.sharding import Mesh
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.precision import is_constant, relative_step
+from jaxdiag._core.progress import Progress, silent
+from jaxdiag._core.status import Status
+from jaxdiag._core.text import Names, listing
+from jaxdiag.convergence import Estimators, Stratified, Summary, stratified, stratified_estimators, summary
+from jaxdiag.convergence.nested import Members, Superchains, as_members
+from jaxdiag.convergence.one_ranking import are_many_and_short
+from jaxdiag.parallel import block_width, joined, over_variables
+from jaxdiag.report.fits.convergence.result import ConvergenceReport, Divergences
+from jaxdiag.report.fits.convergence.table import verdict_table, with_estimators
+from jaxdiag.report.fits.convergence.verdicts import nested_by_chance
+from jaxdiag.report.fits.draws.elements import select, whole
+from jaxdiag.report.fits.draws.fit import Fit, lazily, open_fit
+
+_GLIMPSE = 32  # draws at the end of each chain, to look for copies in
+_BEYOND_CHANCE = 64  # bits that two chains share
+
+
+def convergence(
+    data: Any,
+    *,
+    var_names: Names | None = None,
+    by: str | None = None,
+    superchains: Superchains = None,
+    estimators: bool = False,
+    mesh: Mesh | None = None,
+    progress: Progress = silent,
+) -> ConvergenceReport:
+    """Ask of each variable whether the chains mixed.
+
+    Args:
+        data: A DataTree, an InferenceData, a dict of groups, a NumPyro MCMC, a run, or a path or paths.
+        var_names: The variables, or elements such as ``"theta[0]"``, to report. By default, all.
+        by: One element whose strata every variable is tested in. By default, each has its own.
+        superchains: If chains started in groups from shared points: how many equal runs of consecutive
+            chains there are, or a label for each chain. R-hat is then nested.
+        estimators: Add the paper's estimators to the table. They change no verdict.
+        mesh: Devices to share the variables among.
+        progress: Called with each stage, and the share of it that is done.
+
+    Example:
+        >>> import jaxdiag as jd
+        >>> convergence(jd.data.EIGHT_SCHOOLS).table.loc["tau", "verdict"]
+        'ok'
+    """
+    with lazily(data) as opened:
+        fit = open_fit(opened, var_names, log_densities=False)
+        return _report(fit, var_names, by, superchains, estimators, mesh, progress)
+
+
+@dataclass(frozen=True)
+class _Kernels:
+    """Equal options compare equal, so that a mesh compiles them once."""
+
+    pooled: bool
+    estimators: bool
+    members: Members
+
+    def __call__(self, draws: Any, guide: Any) -> tuple[Summary, Stratified | None, Estimators | None]:
+        draws = jax.device_put(draws)  # once for all three
+        tested = None if self.pooled and draws.shape[1] == 1 else stratified(draws, guide, pooled=self.pooled)
+        paper = stratified_estimators(draws, guide) if self.estimators else None
+        return summary(draws, superchains=self.members), tested, paper
+
+
+def _of_slab(kernels: _Kernels, guide: Any, mesh: Mesh | None, draws: np.ndarray) -> tuple[Any, np.ndarray]:
+    block = max(1, block_width(draws[..., 0].size) // 4)  # these kernels cost more, and so does padding
+    ranked, tested, paper = over_variables(kernels, draws, guide, mesh=mesh, block=block)
+    if tested is not None:  # most of what a report keeps, and only ever drawn
+        tested = replace(tested, batch_shares=tested.batch_shares.astype(np.float32))
+    return (ranked, tested, paper), _copies(draws)
+
+
+def _report(
+    fit: Fit,
+    var_names: Names | None,
+    by: str | None,
+    superchains: Superchains,
+    estimators: bool,
+    mesh: Mesh | None,
+    progress: Progress,
+) -> ConvergenceReport:
+    selection = select(fit.posterior, var_names)
+    (chains, length), names = fit.size, selection.names
+    chain_names = list(map(str, fit.posterior.get_index("chain")))
+    guide, by = (None, None) if by is None else _guide(fit.posterior, by)
+    pooled = are_many_and_short(chains, length)
+    members = None if superchains is None else as_members(superchains, chains, length)
+    function = partial(_of_slab, _Kernels(pooled, estimators, members), guide, mesh)
+    slabs = selection.each_slab(function, fit.posterior, mesh=mesh, stage="Convergence", progress=progress)
+    results, copies = zip(*slabs, strict=True)
+    _check_chains_differ(np.array(copies), chain_names)
+    ranked, tested, paper = joined(list(results))
+
+    chance, strays = None, [""] * len(names)
+    if pooled:
+        chance = nested_by_chance(ranked.rhat, ranked.nested.p_value, own_starts=superchains is None)
+    if pooled and superchains is None:
+        strays = [listing((chain_names[c] for c in np.flatnonzero(row)), 5) for row in ranked.nested.strays]
+    table = verdict_table(names, ranked, tested, chance, strays)
+    diverged = fit.divergences()
+    return ConvergenceReport(
+        table=table if paper is None else with_estimators(table, paper),
+        stratified=tested,
+        by=by,
+        rhat_kind="nested" if superchains is not None else "nested-by-chain" if pooled else "split",
+        pooled=pooled,
+        divergences=None if diverged is None else Divergences(int(diverged.sum()), diverged.size),
+        never_moved=bool((ranked.status & Status.CONSTANT).all()) and not _moves(fit.posterior),
+        chain_names=chain_names,
+        draws=length,
+        sampler=fit.sampler,
+        selected=var_names is not None,
+    )
+
+
+def _guide(posterior: xr.Dataset, name: str) -> tuple[np.ndarray, str]:
+    selection = select(posterior, name)
+    if len(names := selection.names) > 1:
+        raise InputError(f"Stratify by one element, but {name!r} has {len(names):,}: {listing(names, 3)}.")
+    values = selection.of(posterior)
+    if not np.isfinite(values).all() or np.ptp(values) == 0:
+        raise InputError(f"Cannot stratify by {name!r}: it is constant, or a draw is NaN or infinite.")
+    return values[..., 0], names[0]
+
+
+def _copies(draws: np.ndarray) -> np.ndarray:
+    """For each chain, the first with the same draws of these elements; and the bits that such twins share."""
+    first_seen: dict[bytes, list[int]] = {}
+    firsts, bits = np.arange(len(draws)), np.zeros(len(draws), int)
+    for chain, values in enumerate(draws):
+        alike = first_seen.setdefault(values[-_GLIMPSE:].tobytes(), [])
+        firsts[chain] = next((c for c in alike if np.array_equal(values, draws[c], equal_nan=True)), chain)
+        if firsts[chain] == chain:
+            alike.append(chain)
+        else:
+            bits[chain] = _bits(np.nan_to_num(values))
+    return np.stack([firsts, bits], axis=-1)
+
+
+def _bits(chain: np.ndarray) -> int:
+    """Each move of an element picks one of the values that it takes."""
+    moves, rises = ((x[1:] != x[:-1]).sum(axis=0) for x in (chain, np.sort(chain, axis=0)))
+    return int((moves * np.log2(1 + rises)).sum())
+
+
+def _check_chains_differ(copies: np.ndarray, names: list[str]) -> None:
+    """Copies agree perfectly and double the ESS. Chains that hardly vary can match by chance."""
+    first_seen: dict[bytes, int] = {}
+    for chain, (firsts, bits) in enumerate(copies.transpose(1, 2, 0)):
+        first = first_seen.setdefault(firsts.tobytes(), chain)
+        if first != chain and bits.sum() >= _BEYOND_CHANCE:
+            raise InputError(
+                f"Chains {names[first]} and {names[chain]} hold the same draws, as when they share a seed. "
+                "Remove the copy, or give each chain its own seed."
+            )
+
+
+def _moves(posterior: xr.Dataset) -> bool:
+    """Whether anything varies by more than rounding, selected or not."""
+    numeric = [n for n, v in posterior.data_vars.items() if "draw" in v.dims and v.dtype.kind not in "cmMOSU"]
+    return any(whole(posterior, list(map(str, numeric))).each_slab(_any_varies, posterior))
+
+
+def _any_varies(draws: np.ndarray) -> bool:
+    with np.errstate(invalid="ignore"):
+        low, high = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
+        return bool((np.isfinite(high - low) & ~is_constant(low, high, relative_step(draws.dtype))).any())

@@ -1,0 +1,175 @@
+"""A fit whose log densities are known to belong to its draws."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxdiag import io
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import Names, as_names
+from jaxdiag.io.fits.groups import SAMPLE_DIMS, get_group, is_path
+from jaxdiag.io.fits.stan_terms import separate_log_densities
+from jaxdiag.io.runs.base import Run
+from jaxdiag.report.fits.draws.by_name import names_in
+
+_FROM_A_JAX_SAMPLER = (
+    "  NumPyro: jd.io.from_numpyro(mcmc)\n"
+    "  Other JAX samplers: jd.io.from_pytree(draws, log_prior=..., log_likelihood=...)"
+)
+_PREDICTIONS = ("posterior_predictive", "predictions")
+HOW_TO_ADD = {
+    "log_prior": (
+        "  PyMC:    pm.stats.compute_log_prior(idata, model=model)\n"
+        "  Stan:    real lprior = normal_lpdf(mu | 0, 5) + ...;  // generated quantities; top-level only\n"
+        f"{_FROM_A_JAX_SAMPLER}"
+    ),
+    "log_likelihood": (
+        "  PyMC:    pm.compute_log_likelihood(idata, model=model)\n"
+        "  Stan:    real log_lik = normal_lpdf(y | theta, sigma);  // generated quantities\n"
+        f"{_FROM_A_JAX_SAMPLER}"
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The posterior, and whichever of ``log_prior`` and ``log_likelihood`` came with it."""
+
+    posterior: xr.Dataset
+    log_densities: dict[str, xr.Dataset]
+    source: Any
+    """What the fit was opened from, once read."""
+    run: Run | None = None
+    """Its model, if that came with it."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The chains, and the draws in each."""
+        return self.posterior.sizes["chain"], self.posterior.sizes["draw"]
+
+    @property
+    def sampler(self) -> str:
+        return str(self.posterior.attrs.get("inference_library", ""))
+
+    def divergences(self) -> np.ndarray | None:
+        """Whether each transition diverged, if the sampler said."""
+        stats = get_group(self.source, "sample_stats")
+        return None if stats is None or "diverging" not in stats else stats["diverging"].to_numpy() > 0
+
+    def terms(self, group: str) -> xr.Dataset:
+        """A group's terms at the posterior's chains and draws, in the posterior's order."""
+        if group not in self.log_densities:
+            raise InputError(f"The fit has no {group} group. To add one:\n{HOW_TO_ADD[group]}")
+        terms = self.log_densities[group]
+        for dim in SAMPLE_DIMS:
+            terms = _aligned(terms, self.posterior, dim, group)
+        return terms
+
+
+@contextmanager
+def lazily(data: Any) -> Iterator[Any]:
+    """A file's fit, read as it is needed and closed afterwards; or anything else as it is."""
+    with io.read(data, lazy=True) if is_path(data) else nullcontext(data) as opened:
+        yield opened
+
+
+def open_fit(data: Any, var_names: Names | None = None, *, log_densities: bool = True) -> Fit:
+    """From a DataTree, an InferenceData, a dict of groups, a path or paths, a NumPyro MCMC or a run.
+
+    Predictions that are among ``var_names`` join the posterior. Without ``log_densities``, a
+    model is not evaluated.
+    """
+    if isinstance(data, Fit):
+        return data
+    if (run := as_run(data)) is not None:
+        data = run.to_datatree(log_densities=log_densities)
+    data = io.read(data) if is_path(data) else data
+    groups = {
+        name: _with_sample_dims(group, name)
+        for name in ("posterior", *HOW_TO_ADD)
+        if (group := get_group(data, name)) is not None
+    }
+    groups = separate_log_densities(groups) if "posterior" in groups else groups
+    if not groups.get("posterior"):
+        raise InputError("The fit has no posterior group with variables in it.")
+    return Fit(_with_predictions(groups.pop("posterior"), data, var_names), groups, data, run)
+
+
+def as_run(data: Any) -> Run | None:
+    numpyro = sys.modules.get("numpyro.infer")  # an MCMC can exist only once NumPyro has been imported
+    if numpyro is not None and isinstance(data, numpyro.MCMC):
+        return io.NumpyroRun(data)
+    return data if isinstance(data, Run) else None
+
+
+def _with_predictions(posterior: xr.Dataset, data: Any, var_names: Names | None) -> xr.Dataset:
+    asked = {name.partition("[")[0] for name in as_names(() if var_names is None else var_names)}
+    for name in _PREDICTIONS:
+        group = get_group(data, name) if asked - set(posterior.data_vars) else None
+        if group is None or not (wanted := sorted(asked & set(names_in(group)) - set(posterior.data_vars))):
+            continue
+        posterior = posterior.assign(beside(group[wanted], posterior, name).data_vars)
+    return posterior
+
+
+def beside(other: xr.Dataset, posterior: xr.Dataset, name: str) -> xr.Dataset:
+    """Other variables at the posterior's chains and draws, ready to join it."""
+    other = _with_sample_dims(other, name)
+    for dim in SAMPLE_DIMS:
+        other = _aligned(other, posterior, dim, name)
+    # A dimension may hold other labels here than in the posterior, as new data do.
+    own = {dim: f"{name}_{dim}" for dim in other.dims if dim not in SAMPLE_DIMS}
+    return other.reset_coords(drop=True).rename(own)
+
+
+def positions_of(wanted: pd.Index, held: pd.Index) -> np.ndarray | None:
+    """Where each wanted label is held, or None if the labels do not say."""
+    return (
+        held.get_indexer(wanted) if held.is_unique and wanted.is_unique and wanted.isin(held).all() else None
+    )
+
+
+def _with_sample_dims(group: xr.Dataset, name: str) -> xr.Dataset:
+    if "draw" not in group.dims:
+        raise InputError(
+            f"The {name} group needs the dimensions chain and draw, but has {tuple(group.dims)}. "
+            "Rename them, or unstack them if they are stacked."
+        )
+    if group.sizes["draw"] == 0 or group.sizes.get("chain") == 0:
+        raise InputError(f"The {name} group has no draws.")
+    group = _without_repeated_dims(group)
+    return group if "chain" in group.dims else group.expand_dims("chain")
+
+
+def _without_repeated_dims(group: xr.Dataset) -> xr.Dataset:
+    """A matrix saved over (k, k) cannot be indexed, so its second k becomes k_2, with the same labels."""
+    for name, variable in group.variables.items():
+        old = variable.dims
+        if len(set(old)) < len(old):
+            new = [f"{dim}_{old[:i].count(dim) + 1}" if dim in old[:i] else dim for i, dim in enumerate(old)]
+            labels = {n: group.get_index(o).to_numpy() for n, o in zip(new, old, strict=True) if n != o}
+            renamed = variable.copy(deep=False)
+            renamed.dims = new
+            group = group.assign({name: renamed}).assign_coords(labels)
+    return group
+
+
+def _aligned(terms: xr.Dataset, posterior: xr.Dataset, dim: str, group: str) -> xr.Dataset:
+    wanted, held = posterior.get_index(dim), terms.get_index(dim)
+    labelled = dim in posterior.indexes and dim in terms.indexes
+    if wanted.equals(held):
+        return terms
+    # A thinned posterior that was numbered afresh has these same labels, so they prove nothing.
+    perhaps_renumbered = wanted.equals(held[: len(wanted)])
+    if labelled and not perhaps_renumbered and (positions := positions_of(wanted, held)) is not None:
+        return terms.isel({dim: positions})
+    raise InputError(
+        f"The posterior has {len(wanted):,} {dim}s and {group} has {len(held):,}, and their coordinates "
+        f"do not show which belong together. Thin or select every group alike, as in data.sel({dim}=...)."
+    )

@@ -1,0 +1,106 @@
+"""Choose terms of a log density and add them into one value for each draw."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.precision import has_lost_precision, relative_step, typical_value
+from jaxdiag._core.progress import Progress, silent
+from jaxdiag._core.text import Names, as_names, listing
+from jaxdiag.io.fits.stan_terms import TOTALS, parts_among
+from jaxdiag.report.fits.draws.by_name import names_in, select_names
+from jaxdiag.report.fits.draws.elements import element_names
+from jaxdiag.report.fits.draws.slabs import Piece, each_slab, sample_values
+
+
+def choose_terms(terms: xr.Dataset, group: str, asked: Names | None) -> list[str]:
+    """The terms asked for, or all. Stan's total is counted once, and a tag ``a`` means ``lprior_a``."""
+    known, total = names_in(terms), TOTALS[group]
+    if asked is not None:
+        asked = [_untagged(name, total, known) for name in as_names(asked)]
+    chosen = select_names(asked, known, f"{group} term")
+    if total not in chosen:
+        return chosen
+    parts = parts_among(known, group)
+    if excluded := [name for name in asked or [] if name.startswith("~") and name[1:] in parts]:
+        raise InputError(
+            f"{excluded[0][1:]} cannot be taken out of {total}. Name the parts to scale instead."
+        )
+    return [name for name in chosen if name not in parts]
+
+
+def _untagged(name: str, total: str, known: list[str]) -> str:
+    tag = name.removeprefix("~")
+    is_tag = tag not in known and f"{total}_{tag}" in known
+    return f"{name.removesuffix(tag)}{total}_{tag}" if is_tag else name
+
+
+class Sums:
+    """A group's terms, each summed over its elements once, a slab at a time."""
+
+    def __init__(self, terms: xr.Dataset, group: str, progress: Progress = silent) -> None:
+        self.terms, self.group, self.progress = terms, group, progress
+        self._known: dict[str, tuple[np.ndarray, float]] = {}
+
+    def of(self, names: Sequence[str]) -> np.ndarray:
+        """The sum of these terms, in float64 and centred, shaped (chain, draw)."""
+        self._known |= {name: self._sum(self.terms[name]) for name in names if name not in self._known}
+        total = np.sum([self._known[name][0] for name in names], axis=0)
+        steps = {name: self._known[name][1] for name in names}
+        if has_lost_precision(step := math.hypot(*steps.values()), total.std()):
+            raise _lost_precision_error(self.terms[max(steps, key=steps.__getitem__)], step, self.group)
+        return total
+
+    def _sum(self, term: xr.DataArray) -> tuple[np.ndarray, float]:
+        """With the size of the rounding in it."""
+        if term.size == 0:
+            raise InputError(f"The {self.group} term {term.name!r} has no elements. Leave it out.")
+        function, stage = partial(_slab_sum, term.attrs.get("significant_digits")), f"Summing {self.group}"
+        total, step = np.zeros(()), 0.0
+        with np.errstate(all="ignore"):
+            for subtotal, own_step in each_slab(function, [term], stage=stage, progress=self.progress):
+                total, step = total + subtotal, math.hypot(step, own_step)
+        if not np.isfinite(total).all():
+            raise _non_finite_error(term, total, self.group)
+        return total - typical_value(total), step
+
+
+def _slab_sum(digits: int | None, pieces: list[Piece]) -> tuple[np.ndarray, float]:
+    """The rounding follows from how the elements were stored."""
+    with np.errstate(all="ignore"):
+        total = np.sum(
+            [np.einsum("cde->cd", piece.values, dtype=np.float64, casting="unsafe") for piece in pieces],
+            axis=0,
+        )
+        size = np.concatenate([abs(typical_value(piece.values)) for piece in pieces])
+    steps = size * relative_step(pieces[0].values.dtype)
+    if digits:
+        steps = np.maximum(steps, 10 ** (np.floor(np.log10(np.maximum(size, 1e-100))) + 1 - digits))
+    return total, float(np.hypot.reduce(steps))
+
+
+def _non_finite_error(term: xr.DataArray, subtotal: np.ndarray, group: str) -> InputError:
+    bad = np.argwhere(~np.isfinite(subtotal))
+    chain, draw = bad[0]
+    elements = sample_values(term, {"chain": [chain], "draw": [draw]}).ravel()
+    element = int(np.argmin(np.isfinite(elements)))
+    others = f", and is not finite in {len(bad) - 1:,} more draws" if len(bad) > 1 else ""
+    return InputError(
+        f"The {group} term {listing([element_names(term)[element]])} is {subtotal[chain, draw]} at chain "
+        f"{term.get_index('chain')[chain]}, draw {term.get_index('draw')[draw]}{others}. "
+        "Correct how it is computed, or remove it from the fit."
+    )
+
+
+def _lost_precision_error(term: xr.DataArray, step: float, group: str) -> InputError:
+    digits = term.attrs.get("significant_digits")
+    stored = f"with {digits} significant digits" if digits else f"as {term.dtype}"
+    fix = "Run CmdStan with sig_figs=12" if digits else "Compute it in float64"
+    return InputError(
+        f"The {group} term {term.name!r} has lost its precision: stored {stored}, it moves in steps of about "
+        f"{step:.2g}, too coarse to reweight by. {fix}, or store one value for each observation."
+    )

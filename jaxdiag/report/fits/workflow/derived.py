@@ -1,0 +1,124 @@
+"""Other things to diagnose than the parameters: derived quantities, predictions and whitened parameters."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from jaxdiag import sensitivity
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.precision import relative_step
+from jaxdiag._core.status import Status
+from jaxdiag._core.text import Names, listing
+from jaxdiag.io.fits.groups import SAMPLE_DIMS, get_group
+from jaxdiag.io.runs.over_draws import over_draws
+from jaxdiag.io.runs.pytree import named_leaves
+from jaxdiag.report.fits.draws.elements import flatten_chosen
+from jaxdiag.report.fits.draws.fit import Fit, beside, open_fit
+from jaxdiag.report.fits.draws.user_functions import draws_for
+
+_MOST_WHITENED = 5000
+_LOADINGS_SHOWN, _SMALLEST_LOADING = 3, 0.1
+
+
+def derive(data: Any, quantities: Callable[[dict[str, Any]], Any] | Mapping[str, Any]) -> xr.DataTree:
+    """The fit with more variables in its posterior, for any report.
+
+    Args:
+        data: What :func:`jaxdiag.report.sensitivity` takes.
+        quantities: A JAX function from a dict that holds one draw to a dict of new quantities. Or a dict of
+            arrays shaped ``(chain, draw, ...)``, or with those two pooled, as NumPyro's ``Predictive`` gives.
+            A DataArray is aligned by its coordinates.
+
+    Example:
+        >>> import jaxdiag as jd
+        >>> fit = derive(jd.data.EIGHT_SCHOOLS, lambda draw: {"best": draw["theta"].max()})
+        >>> fit.posterior["best"].shape
+        (4, 1000)
+    """
+    fit = open_fit(data)
+    if callable(quantities):
+        with jax.enable_x64(True):
+            quantities = over_draws(quantities, draws_for(quantities, fit.posterior))
+    named = named_leaves(dict(quantities) if isinstance(quantities, xr.Dataset) else quantities, "derived")
+    if not named:
+        raise InputError("There is nothing to derive. Return a dict of quantities, or give one.")
+    return _with_variables(fit, xr.merge([_labelled(name, values, fit) for name, values in named.items()]))
+
+
+def whiten(data: Any, var_names: Names | None = None) -> xr.DataTree:
+    """The fit with a variable ``whitened``: the principal components of the given ones, each with sd 1.
+
+    A component is labelled by its largest loadings on the standardised variables, as in ``0.71 a − 0.71 b``.
+
+    Args:
+        data: What :func:`jaxdiag.report.sensitivity` takes.
+        var_names: The variables or elements to combine. By default, all.
+    """
+    fit = open_fit(data, var_names)
+    draws, names = flatten_chosen(fit.posterior, var_names)
+    if broken := [names[i] for i in np.flatnonzero(~np.isfinite(draws).all(axis=(0, 1)))]:
+        raise InputError(f"Cannot whiten {listing(broken)}: a draw is NaN or infinite. Leave it out.")
+    if len(names) > (most := min(_MOST_WHITENED, math.prod(draws.shape[:2]) - 1)):
+        raise InputError(f"Cannot whiten {len(names):,} elements: the limit for this fit is {most:,}.")
+    with jax.enable_x64(True):
+        result = jax.device_get(sensitivity.whiten(draws))
+    varies = (result.status & Status.CONSTANT == 0) & (
+        result.variances > result.loadings**2 @ _rounding(draws) ** 2
+    )
+    labels = [f"{i + 1}: {_combination(row, names)}" for i, row in enumerate(result.loadings[varies])]
+    whitened = {"whitened": ((*SAMPLE_DIMS, "whitened_component"), result.draws[..., varies])}
+    return _with_variables(fit, xr.Dataset(whitened, {"whitened_component": labels}))
+
+
+def _labelled(name: str, values: Any, fit: Fit) -> xr.DataArray:
+    """Labelled draws are aligned by their coordinates, and bare ones by position."""
+    if not isinstance(values, xr.DataArray):
+        values = _by_chain(name, np.asarray(values), fit)
+        return xr.DataArray(
+            values, dims=(*SAMPLE_DIMS, *(f"{name}_dim_{i}" for i in range(values.ndim - 2))), name=name
+        )
+    if stacked := [dim for dim in values.dims if set(values.get_index(dim).names) == set(SAMPLE_DIMS)]:
+        values = values.unstack(stacked)
+    return beside(values.to_dataset(name=name), fit.posterior, name)[name]
+
+
+def _by_chain(name: str, values: np.ndarray, fit: Fit) -> np.ndarray:
+    shape = tuple(fit.posterior.sizes[dim] for dim in SAMPLE_DIMS)
+    if values.shape[:2] == shape:
+        return values
+    if values.shape[:1] == (math.prod(shape),):
+        return values.reshape(*shape, *values.shape[1:])
+    raise InputError(
+        f"{name!r} must start with the draws' shape {shape}, or with {math.prod(shape):,} pooled draws, "
+        f"but its shape is {values.shape}."
+    )
+
+
+def _with_variables(fit: Fit, new: xr.Dataset) -> xr.DataTree:
+    if taken := [name for name in new.data_vars if name in fit.posterior or name in fit.posterior.dims]:
+        raise InputError(f"The posterior already has {listing(taken)}. Choose another name.")
+    others = {name: group for name in fit.source if (group := get_group(fit.source, name)) is not None}
+    posterior = fit.posterior.assign(new.data_vars)
+    return xr.DataTree.from_dict(others | fit.log_densities | {"posterior": posterior})
+
+
+def _rounding(draws: np.ndarray) -> np.ndarray:
+    """For each variable that was stored as float32, its rounding step in sds."""
+    with np.errstate(all="ignore"):
+        is_single = (draws.astype(np.float32) == draws).all(axis=(0, 1)) & (draws % 1 != 0).any(axis=(0, 1))
+        steps = relative_step(np.float32) * abs(draws).mean(axis=(0, 1)) / draws.std(axis=(0, 1))
+    return np.where(is_single & np.isfinite(steps), steps, 0.0)
+
+
+def _combination(loadings: np.ndarray, names: list[str]) -> str:
+    order = np.argsort(-abs(loadings), kind="stable")
+    large = order[abs(loadings[order]) >= min(_SMALLEST_LOADING, abs(loadings).max() / 2)]
+    parts = [
+        f"{'−' if loadings[i] < 0 else '+'} {abs(loadings[i]):.2f} {names[i]}"
+        for i in large[:_LOADINGS_SHOWN]
+    ]
+    return " ".join(parts + ["…"] * (len(large) > _LOADINGS_SHOWN)).removeprefix("+ ")

@@ -1,0 +1,125 @@
+"""From a run and its model to the derivatives of its summaries in hyperparameters."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import Names, as_names, listing
+from jaxdiag.io.fits.roles import stored_name
+from jaxdiag.io.runs.base import Named, Run
+from jaxdiag.io.runs.over_draws import one_draw, over_draws
+from jaxdiag.io.runs.pytree import named_leaves
+from jaxdiag.report.fits.draws.by_name import select_names
+from jaxdiag.report.fits.draws.elements import Selection, indexed_names, select
+from jaxdiag.report.fits.draws.fit import as_run, open_fit
+from jaxdiag.report.fits.terms.choice import check_enough_draws
+from jaxdiag.report.fits.workflow.slope_result import SlopeReport, slope_table, summary_rows
+from jaxdiag.sensitivity.hyperparameters import flat_hyperparameters, nudged, score_slopes
+from jaxdiag.sensitivity.summaries import as_probabilities
+
+_MOST_HYPERPARAMETERS = 500
+
+
+def hyperparameters(
+    data: Any,
+    names: Names | None = None,
+    *,
+    var_names: Names | None = None,
+    probabilities: Sequence[float] = (),
+) -> SlopeReport:
+    """How each variable's mean and sd move with each hyperparameter, by autodiff and without a refit.
+
+    Args:
+        data: A NumPyro ``MCMC``, a :class:`jaxdiag.io.NumpyroRun` or a :class:`jaxdiag.io.PytreeRun`.
+        names: Arguments of the model or of ``log_prior``, or the numbers in a NumPyro site's top-level prior,
+            such as ``"mu.scale"``. By default, each of those that is a single float.
+        var_names: The variables or elements. By default, all.
+        probabilities: Of any quantiles to add.
+    """
+    if (run := as_run(data)) is None:
+        raise InputError(
+            "Hyperparameter gradients need the model, which a saved fit lacks. Give a NumPyro MCMC, or "
+            "jd.io.NumpyroRun(mcmc, ...) or jd.io.PytreeRun(draws, ...), and not their DataTree."
+        )
+    fit, probabilities = open_fit(run, log_densities=False), as_probabilities(probabilities)
+    check_enough_draws(fit)
+    with run.precision():
+        known = run.hyperparameters()
+        chosen = _chosen(known, names)
+        try:
+            _, written = jax.eval_shape(run.under, one_draw(run.draws), chosen)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError, TypeError) as error:
+            raise _not_differentiable(list(chosen), error) from error
+        in_model = [name for name in fit.posterior.data_vars if name in set(map(stored_name, written))]
+        selection = select(fit.posterior[in_model], var_names)
+        scores, motions, cut_off = over_draws(
+            lambda draw: _derivatives(run, draw, chosen, selection), run.draws
+        )
+    draws = selection.of(fit.posterior)
+    with jax.enable_x64(True):
+        moving = motions if motions.any() else None
+        result = score_slopes(
+            draws, np.zeros(draws.shape[2:]), scores, moving, cut_off.any(axis=(0, 1)), probabilities
+        )
+    values = {
+        element: float(value)
+        for name, leaf in named_leaves(chosen, "").items()
+        for element, value in zip(indexed_names(name, np.shape(leaf)), np.ravel(leaf), strict=True)
+    }
+    table = slope_table([summary_rows(jax.device_get(result), selection.names, probabilities)], list(values))
+    left_out = [name for name in known if name not in chosen] if names is None else []
+    return SlopeReport(table, draws.shape[0], draws.shape[1], hyperparameters=values, left_out=left_out)
+
+
+def _chosen(known: Named, names: Names | None) -> Named:
+    if not known:
+        raise InputError(
+            "The model has no hyperparameters. Make one an argument, as in log_prior(p, scale=5.0)."
+        )
+    if names is None:
+        names = [name for name, value in known.items() if _is_one_float(value)]
+        if not names:
+            raise InputError(f"No argument is a single float, so name the hyperparameters: {listing(known)}.")
+    chosen = {
+        name: known[name]
+        for name in select_names([*map(stored_name, as_names(names))], list(known), "hyperparameter")
+    }
+    if (count := sum(map(np.size, jax.tree.leaves(chosen)))) > _MOST_HYPERPARAMETERS:
+        raise InputError(
+            f"{listing(chosen)}: {count:,} numbers, past the limit of {_MOST_HYPERPARAMETERS} at once."
+        )
+    flat, unflatten = flat_hyperparameters(chosen)
+    return unflatten(flat.astype(float))
+
+
+def _is_one_float(value: Any) -> bool:
+    """A whole number is more often a size than a hyperparameter."""
+    return jax.tree_util.all_leaves([value]) and np.ndim(value) == 0 and np.asarray(value).dtype.kind == "f"
+
+
+def _not_differentiable(names: list[str], error: Exception) -> InputError:
+    return InputError(
+        f"The model cannot be differentiated in {listing(names)}. Name only those that enter it through "
+        f"jax.numpy, and not a shape or an if. JAX said: {str(error).splitlines()[0]}"
+    )
+
+
+def _derivatives(run: Run, draw: Any, chosen: Named, selection: Selection) -> tuple[Array, Array, Array]:
+    """Of one draw's log density and variables; and whether a nudge takes it out of the support."""
+    flat, unflatten = flat_hyperparameters(chosen)
+
+    def at(values: Array) -> tuple[Array, Array]:
+        log_density, variables = run.under(draw, unflatten(values))
+        return log_density, selection.of_draw({stored_name(name): x for name, x in variables.items()})
+
+    scores, motions = jax.jacfwd(at)(flat)
+    near_densities, (above, below) = jax.vmap(jax.vmap(at))(nudged(flat))
+    # A variable that moves in jumps, as an indicator does, has a derivative of 0 to autodiff.
+    jumps = (motions == 0) & (abs(above - below) > 1e-4 * (abs(above) + abs(below))).T
+    scores = jnp.where(jnp.isfinite(at(flat)[0]), scores, jnp.nan)
+    return scores, jnp.where(jumps, jnp.nan, motions), jnp.isneginf(near_densities).any(axis=0)

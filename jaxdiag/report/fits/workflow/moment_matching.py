@@ -1,0 +1,47 @@
+"""Moment matching for a run: its draws, moved toward the posterior with some terms raised to a power."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxdiag.io.fits.roles import stored_name
+from jaxdiag.io.runs.base import Run
+from jaxdiag.io.runs.over_draws import block_size, over_draws
+from jaxdiag.report.fits.draws.elements import Selection
+from jaxdiag.sensitivity import Matched, SmoothedWeights, moment_match
+
+Matcher = Callable[[str, list[str], float], tuple[np.ndarray, SmoothedWeights]]
+
+
+def matcher(run: Run, selection: Selection) -> Matcher:
+    """From a group, its terms to scale and α, to the moved variables and their weights. It compiles once."""
+    with run.precision():
+        space, keys = run.unconstrained(), list(run.terms())
+
+    def log_densities(position: Any, scaled: Array) -> tuple[Array, Array]:
+        terms = run.log_terms(space.as_draw(position))
+        return space.log_posterior(position), jnp.stack([jnp.sum(terms[key]) for key in keys]).sum(
+            where=scaled
+        )
+
+    @jax.jit
+    def variables(position: Any) -> Array:
+        named = run.variables(space.as_draw(position))
+        return selection.of_draw({stored_name(name): value for name, value in named.items()})
+
+    @jax.jit
+    def moved(positions: Any, scaled: Array, alpha: Array) -> Matched:
+        size = block_size(lambda position: log_densities(position, scaled), positions)
+        return moment_match(positions, lambda p: log_densities(p, scaled), alpha=alpha, batch_size=size)
+
+    def match(group: str, names: list[str], alpha: float) -> tuple[np.ndarray, SmoothedWeights]:
+        scaled = np.array([run.terms()[key].group == group and run.term_name(key) in names for key in keys])
+        with run.precision():
+            result = jax.device_get(moved(space.positions, scaled, alpha))
+            return over_draws(variables, result.draws).astype(np.float64), result.weights
+
+    return match

@@ -1,0 +1,108 @@
+"""From a fit to its posterior at finite powers of the prior and of the likelihood."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxdiag import sensitivity
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.status import Status
+from jaxdiag._core.text import Names
+from jaxdiag.report.fits.draws.elements import Selection, select
+from jaxdiag.report.fits.draws.fit import Fit, open_fit
+from jaxdiag.report.fits.terms.choice import choose
+from jaxdiag.report.fits.workflow.moment_matching import Matcher, matcher
+from jaxdiag.report.fits.workflow.powers_result import Point, PowerSequenceReport
+from jaxdiag.sensitivity.summaries import PROBABILITIES, as_probabilities
+
+ALPHAS = (0.5, 2 / 3, 0.8, 1.0, 1.25, 1.5, 2.0)
+_NO_MODEL = "Moment matching needs the model: a NumPyro MCMC, a jd.io.NumpyroRun or a jd.io.PytreeRun."
+_BOUNDED = "Moment matching cannot move these draws: the density has a bound, or is not finite, near them."
+
+
+def power_sequence(
+    data: Any,
+    *,
+    alphas: Sequence[float] = ALPHAS,
+    prior: Names | None = None,
+    likelihood: Names | None = None,
+    var_names: Names | None = None,
+    probabilities: Sequence[float] = PROBABILITIES,
+    moment_match: bool = True,
+) -> PowerSequenceReport:
+    """The posterior when the prior, and then the likelihood, is raised to each power. Nothing is refitted.
+
+    Args:
+        data: What :func:`jaxdiag.report.sensitivity` takes; ``prior``, ``likelihood`` and ``var_names`` too.
+        alphas: Powers above 0. They are sorted, and 1 is added.
+        probabilities: Of the quantiles.
+        moment_match: If the model came with the draws, move them wherever a point is unreliable.
+
+    Example:
+        >>> import jaxdiag as jd
+        >>> report = power_sequence(jd.data.EIGHT_SCHOOLS, prior=["mu", "tau"], alphas=[0.1, 2])
+        >>> report.points.loc["prior", "reliable"].tolist()
+        [False, True, True]
+    """
+    powers, probabilities = _as_powers(alphas), as_probabilities(probabilities)
+    fit = open_fit(data, var_names)
+    choice, selection = choose(fit, prior, likelihood), select(fit.posterior, var_names)
+    draws, points, obstacle = selection.of(fit.posterior), [], None
+    for component, total in choice.totals().items():
+        with jax.enable_x64(True):
+            result = sensitivity.power_sequence(draws, total, alphas=powers, probabilities=probabilities)
+        rows = [jax.tree.map(lambda field, i=i: field[i], jax.device_get(result)) for i in range(len(powers))]
+        points += [Point(component, a, r.weights, r.posterior) for a, r in zip(powers, rows, strict=True)]
+    if moment_match:
+        terms = {component: scaled.terms for component, scaled in choice.scaled.items()}
+        points, obstacle = _matched(points, fit, selection, draws, terms, probabilities)
+    return PowerSequenceReport(points, selection.names, draws, probabilities, choice.scaled, obstacle)
+
+
+def _as_powers(alphas: Sequence[float]) -> list[float]:
+    values = np.ravel(alphas)
+    if values.dtype.kind not in "iuf" or not ((values > 0) & (values < np.inf)).all():
+        raise InputError(f"alphas must be finite numbers above 0, but they are {alphas}.")
+    return sorted({1.0, *map(float, values.tolist())})
+
+
+def _matched(
+    points: list[Point],
+    fit: Fit,
+    selection: Selection,
+    draws: np.ndarray,
+    terms: dict[str, list[str]],
+    probabilities: tuple[float, ...],
+) -> tuple[list[Point], str | None]:
+    """The points, each replaced where matching does better; and what stopped it, if anything did."""
+    if (run := fit.run) is None:
+        return points, _NO_MODEL
+    match = cache(lambda: matcher(run, selection))
+    try:
+        return [_better(point, match, draws, terms[point.component], probabilities) for point in points], None
+    except InputError as error:
+        return points, str(error)
+
+
+def _better(
+    point: Point,
+    match: Callable[[], Matcher],
+    draws: np.ndarray,
+    terms: list[str],
+    probabilities: tuple[float, ...],
+) -> Point:
+    if point.reliable:
+        return point
+    moved, weights = match()(f"log_{point.component}", terms, point.alpha)
+    if weights.status & Status.ON_BOUND:
+        raise InputError(_BOUNDED)
+    with jax.enable_x64(True):
+        posterior = sensitivity.reweighted(
+            draws, weights.log_weights, moved=moved, probabilities=probabilities
+        )
+    matched = replace(point, weights=weights, posterior=jax.device_get(posterior), moved=moved)
+    return matched if matched.reliable or matched.ess > point.ess else point

@@ -1,0 +1,211 @@
+"""Pressure and temperature of one or more samples, by their misfit to a minimiser's grid."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any, NamedTuple
+
+import jax
+import pandas as pd
+import xarray as xr
+from rich.console import RenderableType
+from rich.text import Text
+
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.progress import Progress, silent
+from jaxdiag._core.text import check_known, listing, suggestion
+from jaxdiag.io import from_quadrature, read_grid, read_samples
+from jaxdiag.petrology import Comparison, Grid, Inversion, Options, Sample, Samples, Values, compare
+from jaxdiag.petrology.inversion import solve
+from jaxdiag.report.display.base import Judged
+from jaxdiag.report.display.layout import View
+from jaxdiag.report.display.tables import json_rows
+from jaxdiag.report.rocks import tables as misfit_tables, verdicts as misfit_verdicts
+from jaxdiag.report.rocks.remarks import remarks
+from jaxdiag.report.rocks.text import ANALYTICAL, conclusion, render
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MisfitReport(Judged):
+    """The result of :func:`jaxdiag.report.misfit`. Print it to read it."""
+
+    kind = "misfit"
+
+    table: pd.DataFrame
+    """One row for each sample, indexed by name."""
+    residuals: pd.DataFrame
+    fits: list[Inversion]
+    options: Options
+    notes: list[str]
+    """About the file. Each row has its own too."""
+
+    @property
+    def best(self) -> pd.Series:
+        """The first sample's row."""
+        return self.table.iloc[0]
+
+    @property
+    def ok(self) -> bool:
+        """Whether every sample's verdict is ``ok``."""
+        return bool((self.table["verdict"] == "ok").all())
+
+    @property
+    def maps(self) -> xr.Dataset:
+        """The misfit and its terms at every node of the grid."""
+        return misfit_tables.maps(self.fits)
+
+    def fit_of(self, sample: str | None) -> Inversion:
+        names = list(self.table.index)
+        if sample not in names and (sample is not None or len(names) > 1):
+            raise InputError(f"Name one of the samples. {suggestion(sample or '', names)}")
+        return self.fits[names.index(sample) if sample else 0]
+
+    def draws(self, sample: str | None = None) -> xr.DataTree:
+        """The wChi posterior as a fit, with its log prior and likelihood, for ``jd.report.sensitivity``."""
+        fit = self.fit_of(sample)
+        _require_posterior(fit.comparison)
+        if fit.posterior is None:
+            raise InputError(f"{fit.comparison.name!r} has no posterior. {misfit_verdicts.nearest_miss(fit)}")
+        return from_quadrature(fit.posterior, ["pressure_bar", "temperature_k"], seed=self.options.seed)
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = json_rows(self.table)
+        return {
+            "best": rows[0],
+            "rows": rows,
+            "residuals": json_rows(self.residuals.set_index("sample")),
+            "ok": self.ok,
+            "grid": self.fits[0].comparison.grid.name,
+            "options": asdict(self.options),
+            "notes": [*self.notes, ANALYTICAL],
+        }
+
+    def in_short(self) -> list[Text]:
+        return [conclusion(name, row) for name, row in self.table.iterrows()]
+
+    def caveats(self) -> list[str]:
+        return ["The bulk composition was not checked against the grid's."] * self.options.ignore_bulk
+
+    def settings(self) -> dict[str, Any]:
+        return {"grid": self.fits[0].comparison.grid.name, **asdict(self.options)}
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(self)
+
+
+def misfit(
+    observed: Any,
+    grid: Any,
+    *,
+    form: str | None = None,
+    sample: str | None = None,
+    molar: bool | None = None,
+    relative_errors: bool | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> MisfitReport:
+    """Fit each sample of an .imc file or a table of analyses (a file or a DataFrame) to a grid.
+
+    ``options`` are those of :class:`jaxdiag.petrology.Options`, and override the option file unless they
+    are None. ``form`` sets both forms, and ``sample`` chooses one sample by name.
+    """
+    posed = pose(
+        observed, grid, form=form, sample=sample, molar=molar, relative_errors=relative_errors, **options
+    )
+    return fitted(posed, progress)
+
+
+class Posed(NamedTuple):
+    """Samples that have passed every check that needs no fit."""
+
+    comparisons: list[Comparison]
+    options: Options
+    notes: list[str]
+
+    def require_draws(self) -> None:
+        """Refuse now what ``MisfitReport.draws()`` would refuse after the fit."""
+        if len(self.comparisons) > 1:
+            names = listing(each.name for each in self.comparisons)
+            raise InputError(f"--draws saves one sample's posterior. Choose with --sample from: {names}.")
+        _require_posterior(self.comparisons[0])
+
+
+def pose(
+    observed: Any,
+    grid: Any,
+    *,
+    form: str | None = None,
+    sample: str | None = None,
+    molar: bool | None = None,
+    relative_errors: bool | None = None,
+    **options: Any,
+) -> Posed:
+    read = read_samples(observed, molar=molar, relative_errors=relative_errors)
+    chosen, settings = _chosen(read, sample), _options(read, form, options)
+    grid = grid if isinstance(grid, Grid) else read_grid(grid)
+    with jax.enable_x64(True):
+        comparisons = [compare(each, grid, settings) for each in chosen]
+    if settings.model_error:
+        _require_uncertainty(comparisons)
+    return Posed(comparisons, settings, list(read.notes))
+
+
+def _require_posterior(comparison: Comparison) -> None:
+    _require_grid(comparison, "posterior")
+    comparison.problem.require_likelihood("A posterior")
+
+
+def _require_uncertainty(comparisons: list[Comparison]) -> None:
+    _require_grid(comparisons[0], "uncertainty to add --model-error to")
+    if not any(each.options.refits or each.problem.is_likelihood for each in comparisons):
+        raise InputError("With --refits 0, only the wChi form gives an uncertainty to add --model-error to.")
+
+
+def _require_grid(comparison: Comparison, what: str) -> None:
+    if not comparison.is_interpolated:
+        raise InputError(f"The points of {comparison.grid.name} form no grid, so there is no {what}.")
+
+
+def fitted(posed: Posed, progress: Progress) -> MisfitReport:
+    fits: list[Inversion] = []
+    count = len(posed.comparisons)
+    with jax.enable_x64(True):
+        for comparison in posed.comparisons:
+            progress(f"Fitting {comparison.name}", len(fits) / count if count > 1 else None)
+            fits.append(solve(comparison))
+    residuals = [
+        pd.DataFrame(misfit_tables.residual_rows(fit), columns=misfit_tables.RESIDUAL_COLUMNS) for fit in fits
+    ]
+    table = pd.DataFrame(map(_row, fits, residuals)).set_index("name")
+    joined = pd.concat([each for each in residuals if len(each)] or residuals[:1], ignore_index=True)
+    return MisfitReport(table, joined, fits, posed.options, posed.notes)
+
+
+def _chosen(read: Samples, name: str | None) -> list[Sample | Values]:
+    names = [each.name for each in read.items]
+    if name is not None:
+        check_known(name, names, "sample named")
+    return [each for each in read.items if name in (None, each.name)]
+
+
+def _options(read: Samples, form: str | None, given: dict[str, Any]) -> Options:
+    known = [field.name for field in fields(Options)]
+    for name in given:
+        check_known(name, known, "option")
+    forms = {"composition_form": form, "mode_form": form} if form else {}
+    options = Options(**{**read.options, **forms, **{key: x for key, x in given.items() if x is not None}})
+    phases = list(dict.fromkeys(phase.name for each in read.items for phase in getattr(each, "phases", ())))
+    for name in options.phases.keys() - set(phases):
+        raise InputError(f"No observed phase is named {name!r}. {suggestion(name, phases)}")
+    return options
+
+
+def _row(fit: Inversion, residuals: pd.DataFrame) -> dict[str, Any]:
+    row = misfit_tables.best_columns(fit) | misfit_tables.uncertainty_columns(fit)
+    row["units"] = fit.comparison.units
+    row["missed_phases"] = misfit_verdicts.missed_phases(fit)
+    row["extraneous_phases"] = [name for name, _ in misfit_verdicts.extraneous_phases(fit)]
+    flags = list(misfit_verdicts.flags(fit, row, residuals))
+    return row | {
+        "verdict": flags[0][0] if flags else "ok",
+        "flags": [{"verdict": verdict, "reason": reason} for verdict, reason in flags],
+        "notes": list(remarks(fit, row)),
+    }
