@@ -14,7 +14,6 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing, printable
 from jaxdiag.plot.panels import Panel, figure_of, panels_of
 from jaxdiag.report.display.base import Judged, Readable
-from jaxdiag.report.display.html import filled
 from jaxdiag.report.display.layout import View
 
 _LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "xarray")
@@ -49,9 +48,8 @@ def page_of(report: Readable, title: str, view: View, given: Mapping[str, Any]) 
         "libraries": [f"Python {platform.python_version()}", *(f"{n} {version(n)}" for n in _LIBRARIES)],
         "device": jax.devices()[0].device_kind,
     }
-    return filled(
+    return report.in_template(
         "page.html",
-        report,
         view,
         title=printable(title),
         plots=[(_as_png(panel), panel.caption) for panel in panels_of(report, bp=view.bp)],

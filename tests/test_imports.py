@@ -1,5 +1,7 @@
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,12 @@ def test_every_public_name_loads(package):
 
 
 def test_checking_a_fit_loads_nothing_for_dates_or_rocks():
-    code = "import sys, jaxdiag as jd; jd.check, jd.plot.sensitivity; print(*sys.modules)"
+    code = "import sys, jaxdiag as jd; jd.check, jd.report.batch, jd.plot.sensitivity; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"jaxdiag.chronology", "jaxdiag.petrology", "optax", "lark"} & set(loaded.split())
+
+
+def test_no_folder_holds_more_than_twenty_modules():
+    modules = Counter(path.parent for path in Path(jd.__file__).parent.rglob("*.py"))
+    ((fullest, count),) = modules.most_common(1)
+    assert count <= 20, fullest

@@ -1,8 +1,19 @@
 """Radiocarbon calibration, combinations and sequences. A year of 1066.5 is the middle of AD 1066."""
 
 from jaxdiag.chronology.calendar import cal_bp, year_label
-from jaxdiag.chronology.model import CalendarDate, DeltaR, Event, Group, Model, RadiocarbonDate
-from jaxdiag.chronology.order import After, Before, Boundary, Phase, Sequence
+from jaxdiag.chronology.model import (
+    After,
+    Before,
+    Boundary,
+    CalendarDate,
+    DeltaR,
+    Event,
+    Group,
+    Model,
+    Phase,
+    RadiocarbonDate,
+    Sequence,
+)
 from jaxdiag.chronology.radiocarbon.calibration import calibrate
 from jaxdiag.chronology.radiocarbon.curves import Curve, CurvePoints, curve
 from jaxdiag.chronology.radiocarbon.joint import Combined, combine, wiggle_match

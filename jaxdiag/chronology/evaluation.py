@@ -1,8 +1,8 @@
 """Every index of a model of dates, combinations and sequences."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, abc
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,18 +12,21 @@ import numpy as np
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.status import UNDEFINED, Status
 from jaxdiag.agreement import Pooled
-from jaxdiag.chronology import groups, order
+from jaxdiag.chronology import groups
 from jaxdiag.chronology.calendar import year_label
 from jaxdiag.chronology.lone_dates import likelihoods
 from jaxdiag.chronology.model import (
     MULTIPLIED,
     POOLED,
+    Boundary,
     CalendarDate,
     Date,
     DeltaR,
     Event,
     Group,
     Model,
+    Placed,
+    Sequence,
     dates_in,
 )
 from jaxdiag.chronology.outcome import Entry, GroupTest, Outcome, totals
@@ -83,7 +86,7 @@ class Evaluation:
         return outcome
 
     def _top_entries(self, item: Any) -> list[Entry]:
-        if not isinstance(item, order.Sequence):
+        if not isinstance(item, Sequence):
             return self._entries(item)
         structure = self.structure_of[item]
         parents: dict[Any, str] = dict(zip(structure.slots, structure.parents, strict=True))
@@ -99,14 +102,14 @@ class Evaluation:
     def _date_of(self, item: Date | Group) -> Date:
         return self.pools[item][0] if isinstance(item, Group) else item
 
-    def _entries(self, item: order.Placed | order.Boundary, parent: str | None = None) -> list[Entry]:
+    def _entries(self, item: Placed | Boundary, parent: str | None = None) -> list[Entry]:
         """An item's own entry, then those of its members."""
         entries = self._new_entries(item, parent)
         self.entry_of[item] = entries[0]
         return entries
 
-    def _new_entries(self, item: order.Placed | order.Boundary, parent: str | None) -> list[Entry]:
-        if isinstance(item, Event | order.Boundary):
+    def _new_entries(self, item: Placed | Boundary, parent: str | None) -> list[Entry]:
+        if isinstance(item, Event | Boundary):
             return [Entry(item.name, item.kind, parent)]
         if isinstance(item, Group) and item.kind in MULTIPLIED:
             return self._multiplied_entries(item)
@@ -165,7 +168,7 @@ class Evaluation:
             r: index for r, index in product.reservoirs.items() if self.reservoirs[r] == 1
         }
 
-    def _as_repeats(self, group: Group, dates: Sequence[Date]) -> float:
+    def _as_repeats(self, group: Group, dates: abc.Sequence[Date]) -> float:
         kept = [date for date in dates if not date.questioned and not self.lone[date][1] & UNDEFINED]
         if group.kind != "Combine" or len(kept) < 2 or not groups.share_a_reservoir(kept):
             return math.nan
@@ -181,7 +184,7 @@ def _reservoir_entry(reservoir: DeltaR, index: float) -> Entry:
     return Entry(reservoir.name, "Delta_R", None, text, True, agreement=float(index), constrained=True)
 
 
-def _pooled_groups(items: Sequence[Any]) -> Iterator[Group]:
+def _pooled_groups(items: abc.Sequence[Any]) -> Iterator[Group]:
     for item in items:
         yield from (
             [item] if getattr(item, "kind", None) in POOLED else _pooled_groups(getattr(item, "members", ()))

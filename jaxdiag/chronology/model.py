@@ -1,16 +1,17 @@
-"""Dates and their combinations as small values, from a table, an OxCal model or your own code."""
+"""Dates, their combinations and their order, as small values. Everything is listed oldest first.
+
+They come from a table, an OxCal model or your own code.
+"""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections import abc
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 from jaxdiag._core.errors import InputError
 from jaxdiag.chronology.radiocarbon.curves import RESOLUTION, CurvePoints, check_resolution, points_of
-
-if TYPE_CHECKING:
-    from jaxdiag.chronology import order
 
 POOLED = ("R_Combine", "C_Combine")
 MULTIPLIED = ("Combine", "D_Sequence")
@@ -121,9 +122,9 @@ class Group:
 
     kind: str
     name: str
-    members: Sequence["Date | Event | Group"]
+    members: abc.Sequence["Date | Event | Group"]
     _: KW_ONLY
-    gaps: Sequence[float] = ()
+    gaps: abc.Sequence[float] = ()
     questioned: bool = False
 
     def __post_init__(self) -> None:
@@ -159,15 +160,75 @@ class Group:
         return list(itertools.accumulate(gaps[::-1]))[::-1]
 
 
+Placed = Date | Event | Group
+"""What has one place in an order. A D_Sequence's is that of its last event."""
+
+
+@dataclass(frozen=True, eq=False)
+class Boundary:
+    """The start or end of a stretch of time, over which its events are spread evenly."""
+
+    name: str
+    kind = "Boundary"
+
+
+@dataclass(frozen=True, eq=False)
+class _Bound:
+    name: str
+    members: abc.Sequence[Date | Group]
+    kind: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        if not self.members or not all(isinstance(member, Date | Group) for member in self.members):
+            raise InputError(
+                f"{self.kind} {self.name!r} must hold dates or combinations, and nothing else. "
+                "List them directly in it, or run the model in OxCal."
+            )
+
+
+class After(_Bound):
+    """Dates that precede the next event or boundary, and may be older than any boundary."""
+
+    kind = "After"
+
+
+class Before(_Bound):
+    """Dates that follow the last event or boundary, and may be later than any boundary."""
+
+    kind = "Before"
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """Events in no known order. It may hold phases and sequences that have no boundaries."""
+
+    name: str
+    members: abc.Sequence["Placed | After | Before | Phase | Sequence"]
+    kind = "Phase"
+
+
+@dataclass(frozen=True, eq=False)
+class Sequence:
+    """Events and boundaries in order. A Phase in it must have its stretch between boundaries to itself."""
+
+    name: str
+    members: abc.Sequence["Placed | After | Before | Boundary | Phase | Sequence"]
+    _: KW_ONLY
+    uniform_span: bool = True
+    """Whether every overall span is as likely as any other, as under OxCal's ``UniformSpanPrior``."""
+    kind = "Sequence"
+    questioned = False
+
+
 @dataclass(frozen=True)
 class Model:
     """Dates, groups and sequences, which are independent but for any ΔR that they share."""
 
-    items: Sequence["Date | Group | order.Sequence"]
+    items: abc.Sequence[Date | Group | Sequence]
     _: KW_ONLY
     resolution: float = RESOLUTION
     in_ages: bool = False
-    notes: Sequence[str] = ()
+    notes: abc.Sequence[str] = ()
     """What a reader has to say about the file."""
 
     def __post_init__(self) -> None:
@@ -175,10 +236,10 @@ class Model:
         if not self.items:
             raise InputError("There are no dates.")
         for item in self.items:
-            if not isinstance(item, Date | Group) and getattr(item, "kind", None) != "Sequence":
+            if not isinstance(item, Date | Group | Sequence):
                 raise InputError(f"A {type(item).__name__} must be in a Sequence, not in the model itself.")
 
 
-def dates_in(items: Sequence[Any]) -> Iterator[Date]:
+def dates_in(items: abc.Sequence[Any]) -> Iterator[Date]:
     for item in items:
         yield from [item] if isinstance(item, Date) else dates_in(getattr(item, "members", ()))

@@ -2,8 +2,8 @@ from .dates.curve_file import read_curve as read_curve
 from .dates.oxcal.grammar import parse_oxcal as parse_oxcal
 from .dates.oxcal.result import OxcalResult as OxcalResult
 from .dates.read import read_dates as read_dates
-from .fits.quadrature import from_quadrature as from_quadrature
 from .fits.read import read as read
+from .rocks.quadrature import from_quadrature as from_quadrature
 from .rocks.read import read_grid as read_grid, read_samples as read_samples
 from .runs.numpyro.run import NumpyroRun as NumpyroRun, from_numpyro as from_numpyro
 from .runs.pytree import PytreeRun as PytreeRun, from_pytree as from_pytree

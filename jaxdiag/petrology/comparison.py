@@ -41,6 +41,14 @@ class Comparison:
     options: Options
     notes: list[str]
 
+    def require_grid(self, what: str) -> None:
+        if not self.is_interpolated:
+            raise InputError(f"The points of {self.grid.name} form no grid, so there is no {what}.")
+
+    def require_posterior(self) -> None:
+        self.require_grid("posterior")
+        self.problem.require_likelihood("A posterior")
+
 
 def compare(sample: Sample | Values, grid: Grid, options: Options | None = None) -> Comparison:
     """Arrays follow JAX's precision, so call it under ``jax.enable_x64`` for float64."""

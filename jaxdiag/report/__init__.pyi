@@ -1,4 +1,5 @@
-from .dates.agreement import AgreementReport as AgreementReport, agreement as agreement
+from .dates.agreement import agreement as agreement
+from .dates.agreement_result import AgreementReport as AgreementReport
 from .dates.calibration import CalibrationReport as CalibrationReport, calibration as calibration
 from .fits.batch import BatchReport as BatchReport, batch as batch
 from .fits.check import CheckReport as CheckReport, check as check
@@ -12,6 +13,6 @@ from .fits.workflow.derived import derive as derive, whiten as whiten
 from .fits.workflow.hyperparameters import hyperparameters as hyperparameters
 from .fits.workflow.powers import power_sequence as power_sequence
 from .fits.workflow.powers_result import PowerSequenceReport as PowerSequenceReport
-from .fits.workflow.slope_result import SlopeReport as SlopeReport
-from .fits.workflow.slopes import slopes as slopes
-from .rocks.misfit import MisfitReport as MisfitReport, misfit as misfit
+from .fits.workflow.slopes import SlopeReport as SlopeReport, slopes as slopes
+from .rocks.misfit import misfit as misfit
+from .rocks.result import MisfitReport as MisfitReport

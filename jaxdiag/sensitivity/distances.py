@@ -7,8 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxdiag._core.sums import dot, running_sum, safe_sqrt
-from jaxdiag.sensitivity.divergence import jensen_shannon
-from jaxdiag.sensitivity.sides import larger_side
+from jaxdiag.sensitivity.divergence import Divergence, jensen_shannon
 
 _BIN_EDGES = [NormalDist().cdf(quarter / 4) for quarter in range(-12, 13)]
 
@@ -47,3 +46,25 @@ def _hellinger(ordered: Array, below: Array, moved: Array) -> Array:
     ends = jnp.append(jnp.searchsorted(ordered, edges, side="right") - 1, ordered.size - 1)
     p, shift = (jnp.diff(jnp.pad(sums[ends], (1, 0))) for sums in (below, moved))
     return safe_sqrt(((safe_sqrt(p + shift) - safe_sqrt(p)) ** 2).sum() / 2)
+
+
+def larger_side(
+    ordered: Float[Array, " n"],
+    weights: Float[Array, " n"] | None,
+    shifts: Float[Array, "*term n"],
+    divergence: Divergence,
+) -> Float[Array, "*term"]:
+    """The distance between ``weights``, equal if None, and ``weights + shifts`` on sorted draws.
+
+    It is the larger of the distances over x and over −x. Each direction sums from its own end, since one
+    less the other's sum would lose a far tail to rounding.
+    """
+    squared, equal = [], jnp.arange(1, ordered.size + 1, dtype=ordered.dtype) / ordered.size
+    for reverse in (False, True):
+        gaps = jnp.pad(jnp.diff(ordered), (1, 0) if reverse else (0, 1))
+        p = equal[:: -1 if reverse else 1] if weights is None else running_sum(weights, reverse=reverse)
+        shift = running_sum(shifts, reverse=reverse)
+        empty = 2 * p + shift <= 0
+        pointwise = divergence(jnp.where(empty, 1.0, p), jnp.where(empty, 0.0, shift))
+        squared.append(dot(pointwise, gaps) / dot(2 * p + shift, gaps))
+    return safe_sqrt(jnp.maximum(*squared))

@@ -20,9 +20,9 @@ from jaxdiag._core.inputs import (
 )
 from jaxdiag._core.ordering import fast_order, take
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
+from jaxdiag.sensitivity.distances import larger_side
 from jaxdiag.sensitivity.divergence import Divergence, jensen_shannon
 from jaxdiag.sensitivity.pareto import smooth
-from jaxdiag.sensitivity.sides import larger_side
 from jaxdiag.sensitivity.terms import centre_term
 
 

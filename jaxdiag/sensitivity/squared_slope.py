@@ -3,15 +3,16 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.ordering import fast_order, take
-from jaxdiag._core.sums import running_sum, weighted_sums
+from jaxdiag._core.sums import in_runs, running_sum, running_sum_of_runs, weighted_sums
 from jaxdiag.sensitivity.divergence import Divergence, curvature
-from jaxdiag.sensitivity.energy import energy
 
 Steps = Float[Array, "end step side"]
 """For each gap between sorted draws, from each end; and for the distance over x, then over −x."""
+_MANY_TERMS = 12
+_STRIDE = 8
 
 
 def squared_slope(
@@ -37,7 +38,7 @@ def squared_slope(
     per_gap = jnp.dstack([counted * p, bend * spread]).reshape(-1, 4)
     mass, chance = weighted_sums(gaps.ravel(), per_gap).reshape(2, 2)
     area = jnp.maximum(4 * mass, float(jnp.finfo(x.dtype).tiny) ** 0.4)
-    return (energy(slopes, inward[:, :-1], gaps, bend) / area).max(axis=-1), (chance / area).max()
+    return (_energy(slopes, inward[:, :-1], gaps, bend) / area).max(axis=-1), (chance / area).max()
 
 
 def _equal_masses(size: int, dtype: np.dtype) -> tuple[Steps, Steps, Steps]:
@@ -58,3 +59,53 @@ def _weighted_masses(weights: Float[Array, "end step"]) -> tuple[Steps, Steps, S
     behind = running_sum(squares / (squares[0].sum() + squares[1, 0]))
     spread = (1 - p) ** 2 * behind + p**2 * jnp.maximum(1 - behind, 0.0)
     return p[..., None], spread[..., None], jnp.eye(2, dtype=p.dtype)[:, None]
+
+
+def _walks(terms: int) -> bool:
+    """Whether to step along the draws with the terms as a vector, which stores no running sum.
+
+    That keeps many terms inside a CPU's cache. A GPU would wait on each step.
+    """
+    return terms >= _MANY_TERMS and jax.default_backend() == "cpu"
+
+
+def _energy(
+    slopes: Float[Array, "term n"],
+    order: Int[Array, "end step"],
+    gaps: Float[Array, "end step"],
+    bend: Float[Array, "end step side"],
+) -> Float[Array, "term side"]:
+    """Σ cost × (running sum of the weights' slopes)², in a variable's order, which takes most of the time.
+
+    The sums run inward from each end, and a step costs its gap times its bend.
+    """
+    if _walks(len(slopes)):
+        return jax.vmap(_walk, (None, 0, 0))(slopes.T, order, gaps[..., None] * bend).sum(axis=0).T
+
+    order, gaps, bend = in_runs(order), in_runs(gaps), in_runs(jnp.moveaxis(bend, -1, 0))
+
+    def of_term(slope: Array) -> Array:
+        squares = jax.lax.optimization_barrier(running_sum_of_runs(take(slope, order)) ** 2 * gaps)
+        return weighted_sums(squares.ravel(), bend.reshape(len(bend), -1).T)
+
+    return jax.lax.map(of_term, slopes)  # with the terms as an axis, XLA would transpose every block
+
+
+def _walk(
+    by_draw: Array, order: Int[Array, " step"], cost: Float[Array, "step side"]
+) -> Float[Array, "side term"]:
+    def in_strides(values: Array) -> Array:  # the padding comes last, and costs nothing
+        padded = jnp.pad(values, [(0, -len(values) % _STRIDE)] + [(0, 0)] * (values.ndim - 1))
+        return padded.reshape(-1, _STRIDE, *values.shape[1:])
+
+    def advance(sums: tuple[Array, Array], stride: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
+        behind, total = sums
+        # A stride is summed apart first, so that float32 does not lose a long chain's small steps.
+        within, added = jnp.zeros_like(behind), jnp.zeros_like(total)
+        for draw, price in zip(*stride, strict=True):
+            within += by_draw.at[draw].get(mode="promise_in_bounds", wrap_negative_indices=False)
+            added += price[:, None] * (behind + within) ** 2
+        return (behind + within, total + added), None
+
+    start = jnp.zeros_like(by_draw[0]), jnp.zeros((cost.shape[1], by_draw.shape[1]), by_draw.dtype)
+    return jax.lax.scan(advance, start, (in_strides(order), in_strides(cost)))[0][1]

@@ -1,0 +1,1 @@
+"""Curves, and the kernels that calibrate and combine dates on them."""

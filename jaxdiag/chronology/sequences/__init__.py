@@ -1,0 +1,1 @@
+"""Sequences, phases and boundaries, summed exactly on a grid of years."""

@@ -9,8 +9,7 @@ import numpy as np
 from jaxdiag._core.progress import Progress
 from jaxdiag._core.text import listing
 from jaxdiag.chronology.calendar import year_label
-from jaxdiag.chronology.model import MULTIPLIED, Group
-from jaxdiag.chronology.order import Phase
+from jaxdiag.chronology.model import MULTIPLIED, Group, Phase
 from jaxdiag.chronology.outcome import Duration, Entry
 from jaxdiag.chronology.radiocarbon.summaries import describe
 from jaxdiag.chronology.sequences import durations

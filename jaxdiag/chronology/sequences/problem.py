@@ -1,17 +1,16 @@
 """Sequences that share a ΔR, and the dates that it ties to them, as one problem."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import Counter, abc, defaultdict
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from jaxdiag._core.errors import InputError
-from jaxdiag.chronology import order
 from jaxdiag.chronology.groups import measures_a_reservoir, reservoirs_of, uncertain_reservoir
 from jaxdiag.chronology.lone_dates import Likelihood
-from jaxdiag.chronology.model import MULTIPLIED, Date, DeltaR, Event, Group, Model, dates_in
+from jaxdiag.chronology.model import MULTIPLIED, Date, DeltaR, Event, Group, Model, Sequence, dates_in
 from jaxdiag.chronology.sequences.arrangement import Limit, Support, Supports
 from jaxdiag.chronology.sequences.readings import Reading
 from jaxdiag.chronology.sequences.structure import Structure, Unsupported, side_by_side, structure_of
@@ -71,8 +70,8 @@ def problems_in(model: Model, look_up: Lookup) -> Iterator[Problem]:
     """What has to be summed together: each sequence, and each ΔR that one group measures for others."""
     _check_one_place(model.items)
     for items in _tied_together(model.items):
-        structures = [structure_of(item) for item in items if isinstance(item, order.Sequence)]
-        others = [item for item in items if not isinstance(item, order.Sequence)]
+        structures = [structure_of(item) for item in items if isinstance(item, Sequence)]
+        others = [item for item in items if not isinstance(item, Sequence)]
         if others and (structures or (len(others) > 1 and any(map(measures_a_reservoir, others)))):
             title = f"The set of dates that share Delta_R {reservoirs_of(others[0])[0].name!r}"
             structures.append(side_by_side(title, others))
@@ -80,14 +79,14 @@ def problems_in(model: Model, look_up: Lookup) -> Iterator[Problem]:
             yield Problem([Part(each, list(_readings(each, look_up))) for each in structures], items, model)
 
 
-def _check_one_place(items: Sequence[Any]) -> None:
+def _check_one_place(items: abc.Sequence[Any]) -> None:
     uses = Counter(dates_in(items))
-    for date in dates_in([item for item in items if isinstance(item, order.Sequence)]):
+    for date in dates_in([item for item in items if isinstance(item, Sequence)]):
         if uses[date] > 1:
             raise Unsupported(date, "in two places")
 
 
-def _tied_together(items: Sequence[Any]) -> list[list[Any]]:
+def _tied_together(items: abc.Sequence[Any]) -> list[list[Any]]:
     """Items that share an uncertain ΔR, directly or through others."""
     joined_to: dict[Any, Any] = {}
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from jaxdiag._core.errors import InputError
-from jaxdiag.chronology.model import Event
-from jaxdiag.chronology.order import After, Before, Boundary, Phase, Placed, Sequence
+from jaxdiag.chronology.model import After, Before, Boundary, Event, Phase, Placed, Sequence
 
 LONGEST_CHAIN = 150
 RUN_IN_OXCAL = "Run the model in OxCal, and give jaxdiag its .js result."

@@ -1,0 +1,1 @@
+"""Readers of dates, chronological models and calibration curves."""

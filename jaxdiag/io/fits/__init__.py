@@ -1,0 +1,1 @@
+"""Readers of saved fits, which give a DataTree in ArviZ's layout."""

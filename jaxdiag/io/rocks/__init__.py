@@ -1,0 +1,1 @@
+"""Readers of analyses and of phase grids."""

@@ -1,0 +1,1 @@
+"""Draws together with their live model, which can be evaluated again."""

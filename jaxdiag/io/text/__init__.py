@@ -1,0 +1,1 @@
+"""Text files, rows and cells, for every reader."""

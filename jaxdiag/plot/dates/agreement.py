@@ -7,9 +7,8 @@ from matplotlib.axes import Axes
 from jaxdiag._core.status import Status
 from jaxdiag._core.text import check_known
 from jaxdiag.plot.dates.stacked import DARK, FLAGGED, GROUP, MOST_ROWS, Line, draw_stack
-from jaxdiag.report import AgreementReport
+from jaxdiag.report.dates.agreement_result import AgreementReport, percent
 from jaxdiag.report.dates.agreement_tables import NOT_JUDGED
-from jaxdiag.report.dates.agreement_text import percent
 
 
 def agreement(

@@ -13,7 +13,7 @@ from jaxdiag.chronology.radiocarbon.summaries import Density, Interval
 from jaxdiag.plot.common import AS_TEXT, given_or_new, label
 from jaxdiag.plot.dates.calendar_axis import calendar_axis
 from jaxdiag.plot.dates.stacked import DARK, FLAGGED, LIGHT, MOST_ROWS, Line, draw_stack
-from jaxdiag.report import CalibrationReport
+from jaxdiag.report.dates.calibration import CalibrationReport
 from jaxdiag.report.dates.ranges import range_lines
 
 _MOST_INTERVALS = 6

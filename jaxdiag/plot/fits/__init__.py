@@ -1,0 +1,1 @@
+"""Plots of the reports on a fit."""

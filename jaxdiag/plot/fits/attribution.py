@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxdiag.plot.common import AS_TEXT, given_or_new, label
-from jaxdiag.report import AttributionReport
+from jaxdiag.report.fits.workflow.attribution import AttributionReport
 
 _MOST_ROWS, _MOST_TERMS, _MOST_NUMBERED = 30, 20, 14
 _MARKS = {"high": "*", "unknown": "?"}

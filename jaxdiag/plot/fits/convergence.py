@@ -11,8 +11,7 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import Names, as_names, suggestion
 from jaxdiag.convergence import Stratified
 from jaxdiag.plot.common import AS_TEXT, given_or_new, label
-from jaxdiag.report import ConvergenceReport
-from jaxdiag.report.fits.convergence.text import ranked
+from jaxdiag.report.fits.convergence.result import ConvergenceReport, ranked
 
 _STRATA = {  # a diverging scale that those with colour blindness can read
     "lowest": "#2166AC",

@@ -12,8 +12,8 @@ from scipy.ndimage import gaussian_filter1d
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import check_known, suggestion
 from jaxdiag.plot.common import AS_TEXT, given_or_new, label
-from jaxdiag.report import PowerSequenceReport
 from jaxdiag.report.display.numbers import told_apart
+from jaxdiag.report.fits.workflow.powers_result import PowerSequenceReport
 
 _BINS, _MOST_VALUES, _PILE, _TAIL = 1024, 30, 8, 0.002
 _COLOURS = {"prior": "#D55E00", "likelihood": "#0072B2"}

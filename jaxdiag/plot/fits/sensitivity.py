@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jaxdiag.plot.common import AS_TEXT, given_or_new, label
-from jaxdiag.report import SensitivityReport
+from jaxdiag.report.fits.sensitivity.result import SensitivityReport
 
 _MARKS = {  # Okabe and Ito's colours, and shapes that survive printing in grey
     "conflict": ("#D55E00", "D"),

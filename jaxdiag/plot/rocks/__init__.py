@@ -1,0 +1,1 @@
+"""Plots of a fit of pressure and temperature."""

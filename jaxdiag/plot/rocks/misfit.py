@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm
 from jaxdiag.petrology import Inversion
 from jaxdiag.petrology.oxides import ZERO_CELSIUS
 from jaxdiag.plot.common import AS_TEXT, given_or_new, label
-from jaxdiag.report import MisfitReport
+from jaxdiag.report.rocks.result import MisfitReport
 
 _FIELD, _BEST, _REFITS, _POSTERIOR = "#e67e22", "#c0392b", "#222222", "#b565d9"
 

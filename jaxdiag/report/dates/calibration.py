@@ -19,7 +19,7 @@ from jaxdiag.chronology.radiocarbon.summaries import Summary
 from jaxdiag.io.dates.read import read_dates
 from jaxdiag.io.text.files import PathLike
 from jaxdiag.report.dates import ranges as date_ranges
-from jaxdiag.report.dates.ranges import range_lines, year_text
+from jaxdiag.report.dates.ranges import range_lines, with_written_ranges, year_text
 from jaxdiag.report.display import spreadsheet
 from jaxdiag.report.display.base import OfDates
 from jaxdiag.report.display.layout import View, advice, spaced, title
@@ -51,7 +51,7 @@ class CalibrationReport(OfDates):
         return {"rows": rows, "ok": self.ok, **about}
 
     def to_csv(self, *, bp: bool = False) -> str:
-        return spreadsheet.to_csv(self.table, bp=bp)
+        return spreadsheet.to_csv(with_written_ranges(self.table, bp=bp))
 
     def in_short(self) -> list[Text]:
         return [tally("Dates, by whether they lie within their curve", self.table["verdict"])]

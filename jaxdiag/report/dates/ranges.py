@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import pandas as pd
 from rich.text import Text
 
 from jaxdiag._core.status import UNDEFINED, Status
@@ -81,6 +82,16 @@ def _as_dict(interval: Interval) -> dict[str, Any]:
 def with_plain_ranges(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Rows for JSON, where an interval has named fields."""
     return [{k: list(map(_as_dict, v)) if isinstance(v, list) else v for k, v in row.items()} for row in rows]
+
+
+def with_written_ranges(table: pd.DataFrame, *, bp: bool) -> pd.DataFrame:
+    """A table for a spreadsheet, where each list of intervals is one cell of text."""
+
+    def written(cell: Any) -> Any:
+        return " and ".join(range_lines(cell, bp=bp)) if isinstance(cell, list) else cell
+
+    columns = [name for name, dtype in table.dtypes.items() if pd.api.types.is_object_dtype(dtype)]
+    return table.assign(**{name: table[name].map(written) for name in columns})
 
 
 def citations(curves: Iterable[CurvePoints]) -> dict[str, str | None]:

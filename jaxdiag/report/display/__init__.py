@@ -1,0 +1,1 @@
+"""How any report is shown: as text, HTML, JSON or CSV."""

@@ -36,9 +36,16 @@ class Readable(abc.ABC):
         return self.to_text()
 
     def _repr_html_(self) -> str:
+        return self.in_template("notebook.html", View())
+
+    def in_template(self, template: str, view: View, **extra: Any) -> str:
         from jaxdiag.report.display.html import filled  # Jinja2 would slow every command's start
 
-        return filled("notebook.html", self, View())
+        return filled(template, self.laid_out(view), self._verdict(), **extra)
+
+    def _verdict(self) -> dict[str, Any] | None:
+        """What a page starts with, if the report judges anything."""
+        return None
 
 
 class Judged(Readable):
@@ -61,6 +68,14 @@ class Judged(Readable):
 
     def settings(self) -> dict[str, Any]:
         return {}
+
+    def _verdict(self) -> dict[str, Any]:
+        passes = self.ok and self.judged
+        return {
+            "passes": passes,
+            "heading": "Passes" if passes else "Nothing was judged" if self.ok else "Does not pass",
+            "lines": [*self.in_short(), *map(Text, self.caveats())],
+        }
 
 
 class OfDates(Judged):

@@ -8,30 +8,19 @@ import jinja2
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from jaxdiag.report.display.base import Judged, Readable
-from jaxdiag.report.display.layout import Advice, Recap, Table, Title, View
+from jaxdiag.report.display.layout import Advice, Recap, Table, Title
 
 
-def filled(template: str, report: Readable, view: View, **extra: Any) -> str:
-    blocks = list(_flat(report.laid_out(view)))
+def filled(template: str, laid_out: RenderableType, verdict: dict[str, Any] | None, **extra: Any) -> str:
+    blocks = list(_flat(laid_out))
     advice: dict[str, list[RenderableType]] = {}
     for block in blocks:
         if isinstance(block, Advice):
             advice.setdefault(block.about, []).extend([*block.renderables, Text()])
-    verdict = _verdict(report) if isinstance(report, Judged) else None
     details = [block for block in blocks if not isinstance(block, Advice | Recap)]
     return (
         _templates().get_template(template).render(verdict=verdict, advice=advice, details=details, **extra)
     )
-
-
-def _verdict(report: Judged) -> dict[str, Any]:
-    passes = report.ok and report.judged
-    return {
-        "passes": passes,
-        "heading": "Passes" if passes else "Nothing was judged" if report.ok else "Does not pass",
-        "lines": [*report.in_short(), *map(Text, report.caveats())],
-    }
 
 
 def _flat(block: RenderableType) -> Iterator[RenderableType]:

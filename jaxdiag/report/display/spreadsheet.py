@@ -6,18 +6,15 @@ from typing import Any
 import pandas as pd
 
 from jaxdiag._core.text import printable
-from jaxdiag.report.dates.ranges import range_lines
 
 # After a semicolon too, since a spreadsheet set to split there starts a new cell inside a name.
 _FORMULA_START = re.compile(r"""(^|;)(?=[\s"]*[-=+@])""")
 
 
-def to_csv(table: pd.DataFrame, *, bp: bool = False) -> str:
-    """Ranges become text, and text that would be taken for a formula gets an apostrophe before it."""
+def to_csv(table: pd.DataFrame) -> str:
+    """Text that would be taken for a formula gets an apostrophe before it."""
 
     def cell(value: Any) -> Any:
-        if isinstance(value, list):
-            value = " and ".join(range_lines(value, bp=bp))
         return _FORMULA_START.sub(r"\1'", printable(value)) if isinstance(value, str) else value
 
     rows = table.reset_index()

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from rich.text import Text
 
-from jaxdiag._core.text import counted, listing, printable
+from jaxdiag._core.text import listing, printable
 from jaxdiag.report.display.layout import Table, View
-from jaxdiag.report.display.rows import constants_in
 
-_SHORT_TABLE, _FIRST_VARIABLES = 30, 10
+_SHORT_TABLE = 30
 _FLAGGED_ROWS, _OTHER_ROWS = 20, 5  # for each verdict, in a longer table
 _UNFLAGGED = ("ok", "inconclusive", "unconstrained", "pooled")
 _STYLES = {
@@ -70,10 +69,6 @@ def tally(subject: str, verdicts: pd.Series) -> Text:
     return Text.assemble(f"{subject}: ", verdict_counts(verdicts) or "nothing was judged", ".")
 
 
-def fit_size(chains: int, draws: int) -> str:
-    return f"{counted(chains, 'chain')} × {counted(draws, 'draw')}"
-
-
 def folded(rows: pd.DataFrame, view: View) -> pd.DataFrame:
     """A short table whole, and of a long one the first rows with each verdict."""
     if not view.fold or len(rows) <= _SHORT_TABLE:
@@ -89,21 +84,3 @@ def not_shown(rows: pd.DataFrame, shown: pd.DataFrame, view: View) -> Iterator[T
         counts = ", ".join(f"{count:,} {verdict}" for verdict, count in hidden.items())
         how = "--all" if view.command else f"to_{'html' if view.shared else 'text'}(fold=False)"
         yield Text(f"Not shown: {counts}. {how} shows every row.")
-
-
-def first_variables(table: pd.DataFrame, fold: bool) -> tuple[pd.DataFrame, list[Text]]:
-    """Of a table with several rows for each variable, the first few variables; and a note on the rest."""
-    names = table.index.unique("name")
-    if not fold or len(names) <= _FIRST_VARIABLES:
-        return table, []
-    note = f"Not shown: {listing(names[_FIRST_VARIABLES:], 3)}. Use var_names= or to_text(fold=False)."
-    return table[table.index.isin(names[:_FIRST_VARIABLES], level="name")], [Text(note)]
-
-
-def row_remarks(table: pd.DataFrame, sampler: str) -> Iterator[Text]:
-    if constants := constants_in(table):
-        yield Text(f"Constant, so not judged: {listing(constants)}")
-        if len(constants) == len(table):
-            yield Text("Nothing was judged.", style="bold")
-    if "stan" in sampler and table.index.str.endswith("0]").any():
-        yield Text("Indices count from 0: x[0] is Stan's x[1].")

@@ -23,12 +23,12 @@ from jaxdiag.report.display import spreadsheet
 from jaxdiag.report.display.base import Judged
 from jaxdiag.report.display.layout import View, advice, columns, spaced, title
 from jaxdiag.report.display.numbers import number
-from jaxdiag.report.display.rows import ONLY_SELECTED, judged_verdicts, not_ok
 from jaxdiag.report.display.tables import folded, json_rows, not_shown, styled_verdict, tally, verdict_counts
 from jaxdiag.report.fits.check import is_to_be_scaled
 from jaxdiag.report.fits.convergence import verdicts as convergence_verdicts
 from jaxdiag.report.fits.convergence.analysis import convergence
 from jaxdiag.report.fits.draws.fit import Fit, lazily, open_fit
+from jaxdiag.report.fits.rows import ONLY_SELECTED, judged_verdicts, not_ok
 from jaxdiag.report.fits.sensitivity import verdicts as sensitivity_verdicts
 from jaxdiag.report.fits.sensitivity.analysis import check_threshold, sensitivity
 

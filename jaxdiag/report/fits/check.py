@@ -15,11 +15,10 @@ from jaxdiag._core.text import Names, listing
 from jaxdiag.convergence.nested import Superchains
 from jaxdiag.report.display.base import Judged
 from jaxdiag.report.display.layout import Recap, View, advice, spaced, title, unwrapped
-from jaxdiag.report.display.rows import ONLY_SELECTED, not_ok
-from jaxdiag.report.fits.convergence import text as convergence_text
 from jaxdiag.report.fits.convergence.analysis import convergence
-from jaxdiag.report.fits.convergence.result import ConvergenceReport
+from jaxdiag.report.fits.convergence.result import ConvergenceReport, ranked
 from jaxdiag.report.fits.draws.fit import HOW_TO_ADD, Fit, as_run, lazily, open_fit
+from jaxdiag.report.fits.rows import ONLY_SELECTED, not_ok
 from jaxdiag.report.fits.sensitivity.analysis import sensitivity
 from jaxdiag.report.fits.sensitivity.result import SensitivityReport
 
@@ -37,7 +36,7 @@ class CheckReport(Judged):
     @property
     def undermined_by(self) -> list[str]:
         """The variables whose poor convergence puts the sensitivity verdicts in doubt."""
-        rows = convergence_text.ranked(self.convergence.table)
+        rows = ranked(self.convergence.table)
         return [] if self.sensitivity is None else not_ok(rows[rows["verdict"] != "undefined"])
 
     @property

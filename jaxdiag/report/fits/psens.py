@@ -15,11 +15,11 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import Names, listing
 from jaxdiag.io.fits.groups import SAMPLE_DIMS
 from jaxdiag.parallel import joined, over_variables
-from jaxdiag.report.display.rows import UNUSABLE_DRAWS
 from jaxdiag.report.fits.draws.by_name import names_in, select_coords, select_names
 from jaxdiag.report.fits.draws.elements import as_floats, whole
 from jaxdiag.report.fits.draws.fit import lazily, open_fit
 from jaxdiag.report.fits.draws.slabs import Piece, check_real_draws, event_dims, event_shape, is_on_dask
+from jaxdiag.report.fits.rows import UNUSABLE_DRAWS
 from jaxdiag.report.fits.sensitivity.analysis import scale_in_blocks
 from jaxdiag.report.fits.terms.sums import Sums, choose_terms
 from jaxdiag.sensitivity import finite_step

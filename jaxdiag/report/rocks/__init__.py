@@ -1,0 +1,1 @@
+"""Reports on rocks: pressure and temperature by misfit."""

@@ -1,94 +1,19 @@
 """Pressure and temperature of one or more samples, by their misfit to a minimiser's grid."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 import jax
 import pandas as pd
-import xarray as xr
-from rich.console import RenderableType
-from rich.text import Text
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import check_known, listing, suggestion
-from jaxdiag.io import from_quadrature, read_grid, read_samples
+from jaxdiag.io.rocks.read import read_grid, read_samples
 from jaxdiag.petrology import Comparison, Grid, Inversion, Options, Sample, Samples, Values, compare
 from jaxdiag.petrology.inversion import solve
-from jaxdiag.report.display.base import Judged
-from jaxdiag.report.display.layout import View
-from jaxdiag.report.display.tables import json_rows
 from jaxdiag.report.rocks import tables as misfit_tables, verdicts as misfit_verdicts
-from jaxdiag.report.rocks.remarks import remarks
-from jaxdiag.report.rocks.text import ANALYTICAL, conclusion, render
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class MisfitReport(Judged):
-    """The result of :func:`jaxdiag.report.misfit`. Print it to read it."""
-
-    kind = "misfit"
-
-    table: pd.DataFrame
-    """One row for each sample, indexed by name."""
-    residuals: pd.DataFrame
-    fits: list[Inversion]
-    options: Options
-    notes: list[str]
-    """About the file. Each row has its own too."""
-
-    @property
-    def best(self) -> pd.Series:
-        """The first sample's row."""
-        return self.table.iloc[0]
-
-    @property
-    def ok(self) -> bool:
-        """Whether every sample's verdict is ``ok``."""
-        return bool((self.table["verdict"] == "ok").all())
-
-    @property
-    def maps(self) -> xr.Dataset:
-        """The misfit and its terms at every node of the grid."""
-        return misfit_tables.maps(self.fits)
-
-    def fit_of(self, sample: str | None) -> Inversion:
-        names = list(self.table.index)
-        if sample not in names and (sample is not None or len(names) > 1):
-            raise InputError(f"Name one of the samples. {suggestion(sample or '', names)}")
-        return self.fits[names.index(sample) if sample else 0]
-
-    def draws(self, sample: str | None = None) -> xr.DataTree:
-        """The wChi posterior as a fit, with its log prior and likelihood, for ``jd.report.sensitivity``."""
-        fit = self.fit_of(sample)
-        _require_posterior(fit.comparison)
-        if fit.posterior is None:
-            raise InputError(f"{fit.comparison.name!r} has no posterior. {misfit_verdicts.nearest_miss(fit)}")
-        return from_quadrature(fit.posterior, ["pressure_bar", "temperature_k"], seed=self.options.seed)
-
-    def to_dict(self) -> dict[str, Any]:
-        rows = json_rows(self.table)
-        return {
-            "best": rows[0],
-            "rows": rows,
-            "residuals": json_rows(self.residuals.set_index("sample")),
-            "ok": self.ok,
-            "grid": self.fits[0].comparison.grid.name,
-            "options": asdict(self.options),
-            "notes": [*self.notes, ANALYTICAL],
-        }
-
-    def in_short(self) -> list[Text]:
-        return [conclusion(name, row) for name, row in self.table.iterrows()]
-
-    def caveats(self) -> list[str]:
-        return ["The bulk composition was not checked against the grid's."] * self.options.ignore_bulk
-
-    def settings(self) -> dict[str, Any]:
-        return {"grid": self.fits[0].comparison.grid.name, **asdict(self.options)}
-
-    def laid_out(self, view: View) -> RenderableType:
-        return render(self)
+from jaxdiag.report.rocks.result import MisfitReport
 
 
 def misfit(
@@ -125,7 +50,7 @@ class Posed(NamedTuple):
         if len(self.comparisons) > 1:
             names = listing(each.name for each in self.comparisons)
             raise InputError(f"--draws saves one sample's posterior. Choose with --sample from: {names}.")
-        _require_posterior(self.comparisons[0])
+        self.comparisons[0].require_posterior()
 
 
 def pose(
@@ -148,20 +73,10 @@ def pose(
     return Posed(comparisons, settings, list(read.notes))
 
 
-def _require_posterior(comparison: Comparison) -> None:
-    _require_grid(comparison, "posterior")
-    comparison.problem.require_likelihood("A posterior")
-
-
 def _require_uncertainty(comparisons: list[Comparison]) -> None:
-    _require_grid(comparisons[0], "uncertainty to add --model-error to")
+    comparisons[0].require_grid("uncertainty to add --model-error to")
     if not any(each.options.refits or each.problem.is_likelihood for each in comparisons):
         raise InputError("With --refits 0, only the wChi form gives an uncertainty to add --model-error to.")
-
-
-def _require_grid(comparison: Comparison, what: str) -> None:
-    if not comparison.is_interpolated:
-        raise InputError(f"The points of {comparison.grid.name} form no grid, so there is no {what}.")
 
 
 def fitted(posed: Posed, progress: Progress) -> MisfitReport:
@@ -207,5 +122,5 @@ def _row(fit: Inversion, residuals: pd.DataFrame) -> dict[str, Any]:
     return row | {
         "verdict": flags[0][0] if flags else "ok",
         "flags": [{"verdict": verdict, "reason": reason} for verdict, reason in flags],
-        "notes": list(remarks(fit, row)),
+        "notes": list(misfit_verdicts.remarks(fit, row)),
     }

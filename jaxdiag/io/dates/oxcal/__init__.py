@@ -1,0 +1,1 @@
+"""Readers of OxCal's models and results."""

@@ -1,21 +1,25 @@
 """The OxCal commands that jaxdiag knows, and their arguments."""
 
-from collections.abc import Iterator, Sequence
+from collections import abc
+from collections.abc import Iterator
 from typing import Any
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing
-from jaxdiag.chronology import order
 from jaxdiag.chronology.calendar import cal_bp
 from jaxdiag.chronology.model import (
     MULTIPLIED,
     POOLED,
+    After,
+    Before,
+    Phase,
+    Sequence,
 )
 from jaxdiag.chronology.sequences.structure import RUN_IN_OXCAL
 from jaxdiag.io.dates.oxcal.grammar import Command
 
 CONTAINERS = ("Plot", "Phase")  # outside a Sequence, a Phase constrains nothing
-HOLDERS = {holder.kind: holder for holder in (order.Sequence, order.Phase, order.After, order.Before)}
+HOLDERS = {holder.kind: holder for holder in (Sequence, Phase, After, Before)}
 QUERIES = ("Span", "Interval", "First", "Last")  # with only a name, they ask and do not constrain
 DATES = ("R_Date", "R_F14C", "C_Date")
 DISPLAY = ("Label", "Line", "Page", "Axis", "color=", "z=", "latitude=", "longitude=")
@@ -48,7 +52,7 @@ def refusal(command: Command, what: str = "") -> InputError:
     return InputError(f"line {command.line}: jaxdiag cannot compute {command.name}{what}. {RUN_IN_OXCAL}")
 
 
-def refuse_unknown(commands: Sequence[Command]) -> None:
+def refuse_unknown(commands: abc.Sequence[Command]) -> None:
     first_use: dict[str, Command] = {}
     for command in _outside_options(commands):
         if command.name not in _KNOWN or not command.called:
@@ -61,7 +65,7 @@ def refuse_unknown(commands: Sequence[Command]) -> None:
         raise refusal(first, f", nor {rest}" if rest else "")
 
 
-def _outside_options(commands: Sequence[Command]) -> Iterator[Command]:
+def _outside_options(commands: abc.Sequence[Command]) -> Iterator[Command]:
     for command in commands:
         yield command
         if command.name in DISPLAY:
@@ -86,7 +90,7 @@ def own_name(command: Command, count: int) -> tuple[str, list[float]]:
     return name, numbers_of(command, rest, count)
 
 
-def numbers_of(command: Command, arguments: Sequence[Any], count: int) -> list[float]:
+def numbers_of(command: Command, arguments: abc.Sequence[Any], count: int) -> list[float]:
     numbers = list(arguments)
     if command.name == "C_Date" and numbers and getattr(numbers[0], "name", None) in _ERAS:
         numbers[0] = _ERAS[numbers[0].name](*numbers_of(numbers[0], numbers[0].arguments, 1))
@@ -102,7 +106,7 @@ def numbers_of(command: Command, arguments: Sequence[Any], count: int) -> list[f
     return numbers
 
 
-def is_questioned(commands: Sequence[Command]) -> bool:
+def is_questioned(commands: abc.Sequence[Command]) -> bool:
     marks = [command for command in commands if command.name == "Outlier"]
     for mark in marks:
         if mark.arguments or mark.block:
@@ -110,7 +114,7 @@ def is_questioned(commands: Sequence[Command]) -> bool:
     return bool(marks)
 
 
-def allow_only(command: Command, allowed: Sequence[str] = ()) -> None:
+def allow_only(command: Command, allowed: abc.Sequence[str] = ()) -> None:
     for inner in command.block:
         if inner.name not in allowed or inner.block:
             raise refusal(inner, f" inside {command.name}")

@@ -1,21 +1,23 @@
 """From an OxCal model's commands to dates and groups. What cannot be computed is refused, never skipped."""
 
-from collections.abc import Iterator, Sequence
+from collections import abc
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing
-from jaxdiag.chronology import order
 from jaxdiag.chronology.model import (
     MULTIPLIED,
     POOLED,
+    Boundary,
     CalendarDate,
     Date,
     Event,
     Group,
     Model,
     RadiocarbonDate,
+    Sequence,
 )
 from jaxdiag.chronology.sequences.structure import Unsupported, structure_of
 from jaxdiag.io.dates.oxcal.commands import (
@@ -67,7 +69,7 @@ class _Reader:
             asked
         )
 
-    def items(self, commands: Sequence[Command]) -> Iterator[Date | Group | order.Sequence]:
+    def items(self, commands: abc.Sequence[Command]) -> Iterator[Date | Group | Sequence]:
         for command in commands:
             if command.name in CONTAINERS:
                 own_name(command, 0)
@@ -78,7 +80,7 @@ class _Reader:
             elif not self.settings.apply(command):
                 yield self._item(command)
 
-    def _checked(self, sequence: order.Sequence) -> order.Sequence:
+    def _checked(self, sequence: Sequence) -> Sequence:
         try:
             structure_of(sequence)
         except InputError as error:
@@ -93,7 +95,7 @@ class _Reader:
             item = self._holder(command)
         elif command.name in ("Boundary", "Date"):
             event = _event(command)
-            item = event if command.name == "Date" else order.Boundary(event.name)
+            item = event if command.name == "Date" else Boundary(event.name)
         else:
             item = self._item(command)
         self.lines[item] = command.line

@@ -1,0 +1,1 @@
+"""The reader of a table of dates."""

@@ -1,0 +1,1 @@
+"""NumPyro's models. No other folder imports NumPyro."""

@@ -1,19 +1,43 @@
-"""What a convergence report holds."""
+"""What a convergence report holds, and how it reads."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from rich.console import RenderableType
 from rich.text import Text
 
+from jaxdiag._core.text import listing, printable
 from jaxdiag.convergence import Stratified
 from jaxdiag.report.display.base import Judged
-from jaxdiag.report.display.layout import View
-from jaxdiag.report.display.rows import ONLY_SELECTED, constants_in, judged_verdicts, not_ok
-from jaxdiag.report.display.tables import json_rows, tally
-from jaxdiag.report.fits.convergence.text import notes, render
-from jaxdiag.report.fits.convergence.verdicts import MOST_DIVERGENT
+from jaxdiag.report.display.layout import Table, View, advice, columns, spaced, title
+from jaxdiag.report.display.numbers import number, told_apart, with_error
+from jaxdiag.report.display.tables import folded, json_rows, not_shown, styled_verdict, tally
+from jaxdiag.report.fits.convergence.verdicts import (
+    ADVICE,
+    CHANCE,
+    ESS_COLUMNS,
+    LARGEST_RHAT,
+    LEAST_DIFFERENCE,
+    LEAST_ESS,
+    LEVEL,
+    MOST_DIVERGENT,
+    whole_draws,
+)
+from jaxdiag.report.fits.rows import (
+    CONSTANT,
+    ONLY_SELECTED,
+    constants_in,
+    fit_size,
+    judged_verdicts,
+    not_ok,
+    round_up,
+    row_remarks,
+)
+
+_MOST_DETAILS = 3
 
 
 class Divergences(NamedTuple):
@@ -73,7 +97,7 @@ class ConvergenceReport(Judged):
     @property
     def notes(self) -> list[str]:
         """What to know about the fit as a whole."""
-        return list(notes(self))
+        return list(_notes(self))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -104,3 +128,170 @@ class ConvergenceReport(Judged):
 
     def laid_out(self, view: View) -> RenderableType:
         return render(self, view)
+
+
+def render(report: ConvergenceReport, view: View) -> RenderableType:
+    rows = ranked(report.table)
+    shown = folded(rows, view)
+    return spaced(
+        [
+            list(_heading(report)),
+            [_table(shown), *not_shown(rows, shown, view)] if len(rows) else [],
+            *(
+                advice(_advice(report, *group), "Convergence")
+                for group in rows.groupby("verdict", sort=False)
+            ),
+            list(_estimators(shown)) if "paper_rule" in rows and len(rows) else [],
+            [*advice(map(Text, _notes(report)), "Convergence"), *row_remarks(report.table, report.sampler)],
+        ]
+    )
+
+
+def ranked(table: pd.DataFrame) -> pd.DataFrame:
+    """Rows other than constants: the most pressing verdict first, and within it the worst."""
+    verdicts, least_ess = table["verdict"], table[list(ESS_COLUMNS)].min(axis=1)
+    worst_first = least_ess.mask((verdicts == "not-mixed") | (table["reason"] == CHANCE), -table["rhat"])
+    rows = table.assign(
+        position=range(len(table)),
+        least_ess=least_ess,
+        rank=verdicts.map(list(ADVICE).index),
+        order=worst_first.mask(verdicts == "segments-differ", -table["difference"]),
+    )
+    return rows[rows["reason"] != CONSTANT].sort_values(["rank", "order"], kind="stable")
+
+
+def _notes(report: ConvergenceReport) -> Iterator[str]:
+    if report.never_moved:
+        yield "No variable varies, so the sampler never moved. That is not a pass."
+    if len(excused := report.table.index[report.table["reason"] == CHANCE]):
+        cause = "in chains this short" if report.pooled else f"among {len(report.table):,} variables"
+        yield (
+            f"R-hat is above {LARGEST_RHAT} for {listing(excused)}, but by no more than chance gives "
+            f"{cause}, so it is not flagged. Longer chains would bring it down."
+        )
+    if report.too_divergent:
+        yield (
+            f"Over {MOST_DIVERGENT:.0%} of transitions diverged, so the fit does not pass. "
+            "The sampler could not enter some region: raise the target acceptance rate, or reparameterise."
+        )
+    elif report.divergences and report.divergences.diverged:
+        yield (
+            "So few divergences change no verdict, but may mean a region that the sampler could not "
+            "enter: raise the target acceptance rate, or reparameterise."
+        )
+    if report.chains > report.draws:
+        yield (
+            f"Chains outnumber draws. If this is really {fit_size(report.draws, report.chains)}, the chain "
+            "and draw axes are swapped and these results are wrong."
+        )
+    if report.chains == 1:
+        yield "One chain can only be compared with itself. Run four, from different starts."
+    if report.rhat_kind == "nested-by-chain":
+        yield (
+            "No superchains were given, so each chain is its own and must forget its start: R-hat measures "
+            "the differences that last from the chains' first third to their last."
+        )
+    if report.stratified is None:
+        yield "The stratified test needs two draws in each chain, so it was not run."
+
+
+def _heading(report: ConvergenceReport) -> Iterator[Text]:
+    by = f", in strata of {printable(report.by)}" if report.by else ""
+    yield title("Convergence", f": {fit_size(report.chains, report.draws)}{by}")
+    rhat = "R-hat" if report.rhat_kind == "split" else "nested R-hat"
+    yield Text(
+        f"Flags: {rhat} > {LARGEST_RHAT}{' beyond chance' * report.pooled}, any ESS < {LEAST_ESS}, "
+        f"or Holm p < {LEVEL} with segments {LEAST_DIFFERENCE} sd apart"
+    )
+    if report.divergences:
+        yield Text("Divergences: {:,} of {:,} transitions".format(*report.divergences))
+
+
+def _table(rows: pd.DataFrame) -> Table:
+    lines = [
+        [
+            Text(printable(row.Index)),
+            number(row.rhat, ".3f" if row.rhat < 1000 else ".3g"),
+            *(number(whole_draws(getattr(row, column)), ",.0f") for column in ESS_COLUMNS),
+            number(row.stratified_p_holm, ".2g"),
+            with_error(row.mean, row.mcse_mean),
+            styled_verdict(row.verdict),
+        ]
+        for row in rows.itertuples()
+    ]
+    return columns(["variable", "R-hat", *ESS_COLUMNS.values(), "Holm p", "mean±MCSE", "verdict"], lines)
+
+
+def _advice(report: ConvergenceReport, verdict: str, rows: pd.DataFrame) -> Iterator[Text]:
+    words = ADVICE[verdict]
+    if verdict == "low-ess":
+        needed = round_up(report.draws * LEAST_ESS / report.table[list(ESS_COLUMNS)].min(axis=None))
+        words += f" At this rate, each chain needs at least {needed:,} draws."
+    if verdict == "ok" and report.too_divergent:
+        words = "These pass, but none of their checks can see what the divergences kept the chains from."
+    if verdict == "ok" and not report.table["verdict"].isin(["ok", "undefined"]).all():
+        words = "These pass, but they come from the same chains as those that do not."
+    yield Text.assemble(styled_verdict(verdict), f" ({len(rows):,}): {words}")
+    if verdict == "undefined":
+        for reason, members in rows.groupby("reason", sort=False):
+            yield Text(f"  {listing(members.index, 5)}: {reason}.")
+    elif verdict != "ok":
+        for row in rows.head(_MOST_DETAILS).itertuples():
+            reason = row.reason
+            if verdict == "segments-differ":
+                reason += f": {_where_segments_differ(report, row.position)}"
+            yield Text(f"  {printable(row.Index)}: {reason}.")
+
+
+def _estimators(rows: pd.DataFrame) -> Iterator[RenderableType]:
+    yield Text("The paper's estimators: E1 is the plain mean, and E2 the stratified mean", style="bold")
+    lines = [
+        [
+            Text(printable(row.Index)),
+            with_error(row.e1, row.e1_error),
+            with_error(row.e2, row.e2_error),
+            number(row.largest_weight, ".3g"),
+            Text(row.paper_rule),
+        ]
+        for row in rows.itertuples()
+    ]
+    yield columns(["variable", "E1±error", "E2±error", "largest weight", "rule"], lines)
+    yield Text("This rule rejects most short runs that are sound, so it changes no verdict.")
+
+
+def _where_segments_differ(report: ConvergenceReport, position: int) -> str:
+    """Describe the feature that gives the strongest evidence."""
+    test = report.stratified
+    assert test is not None
+    share_p, within_p = (np.nan_to_num(p[position], nan=2) for p in (test.share_p, test.within_p))
+    cuts = np.asarray(test.cuts[position])
+    subject = printable(report.by) if report.by else "it"
+    if test.mean_p[position] < min(share_p.min(), within_p.min()):
+        return "its mean differs between segments"
+    if within_p.min() < share_p.min():
+        return f"its mean differs between segments while {subject} is {_interval(cuts, within_p.argmin())}"
+    stratum = share_p.argmin()
+    shares = np.asarray(test.shares[position])[:, stratum]
+    segment = int(abs(shares - shares.mean()).argmax())
+    return (
+        f"{subject} is {_interval(cuts, stratum)} for {shares[segment]:.1%} of "
+        f"{_segment_name(report, segment, len(shares))}, against {shares.mean():.1%} of the whole run"
+    )
+
+
+def _interval(cuts: np.ndarray, stratum: int | np.integer) -> str:
+    words = told_apart(cuts)
+    if stratum == 0:
+        return f"at most {words[0]}"
+    if stratum == len(cuts):
+        return f"above {words[-1]}"
+    return f"above {words[stratum - 1]} and at most {words[stratum]}"
+
+
+def _segment_name(report: ConvergenceReport, segment: int, segments: int) -> str:
+    in_chain = segments if report.pooled else segments // report.chains
+    chain, part = divmod(segment, in_chain)
+    chains = "the chains" if report.pooled else f"chain {printable(report.chain_names[chain])}"
+    if in_chain == 2:
+        return f"the {('first', 'second')[part]} half of {chains}"
+    return f"part {part + 1} of {in_chain} in {chains}"

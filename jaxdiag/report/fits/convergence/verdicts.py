@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxdiag._core.status import UNDEFINED
-from jaxdiag.report.display.rows import why_undefined
+from jaxdiag.report.fits.rows import why_undefined
 
 LARGEST_RHAT = 1.01
 LEAST_ESS = 400

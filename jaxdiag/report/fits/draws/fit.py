@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxdiag import io
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import Names, as_names
 from jaxdiag.io.fits.groups import SAMPLE_DIMS, get_group, is_path
@@ -75,7 +74,7 @@ class Fit:
 @contextmanager
 def lazily(data: Any) -> Iterator[Any]:
     """A file's fit, read as it is needed and closed afterwards; or anything else as it is."""
-    with io.read(data, lazy=True) if is_path(data) else nullcontext(data) as opened:
+    with _read(data, lazy=True) if is_path(data) else nullcontext(data) as opened:
         yield opened
 
 
@@ -89,7 +88,7 @@ def open_fit(data: Any, var_names: Names | None = None, *, log_densities: bool =
         return data
     if (run := as_run(data)) is not None:
         data = run.to_datatree(log_densities=log_densities)
-    data = io.read(data) if is_path(data) else data
+    data = _read(data) if is_path(data) else data
     groups = {
         name: _with_sample_dims(group, name)
         for name in ("posterior", *HOW_TO_ADD)
@@ -101,10 +100,18 @@ def open_fit(data: Any, var_names: Names | None = None, *, log_densities: bool =
     return Fit(_with_predictions(groups.pop("posterior"), data, var_names), groups, data, run)
 
 
+def _read(paths: Any, *, lazy: bool = False) -> xr.DataTree:
+    from jaxdiag.io.fits.read import read  # h5py is slow to import, and a fit in memory does not need it
+
+    return read(paths, lazy=lazy)
+
+
 def as_run(data: Any) -> Run | None:
     numpyro = sys.modules.get("numpyro.infer")  # an MCMC can exist only once NumPyro has been imported
     if numpyro is not None and isinstance(data, numpyro.MCMC):
-        return io.NumpyroRun(data)
+        from jaxdiag.io.runs.numpyro.run import NumpyroRun
+
+        return NumpyroRun(data)
     return data if isinstance(data, Run) else None
 
 

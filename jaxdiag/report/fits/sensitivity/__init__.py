@@ -1,0 +1,1 @@
+"""Is the prior driving the answer?"""

@@ -1,5 +1,9 @@
-"""What a sensitivity report holds."""
+"""What a sensitivity report holds, and how it reads."""
 
+import math
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -7,14 +11,15 @@ import pandas as pd
 from rich.console import RenderableType
 from rich.text import Text
 
-from jaxdiag._core.text import listing
+from jaxdiag._core.text import listing, printable
 from jaxdiag.io.fits.stan_terms import TOTALS
 from jaxdiag.report.display.base import Judged
-from jaxdiag.report.display.layout import View
-from jaxdiag.report.display.rows import constants_in, judged_verdicts, not_ok
-from jaxdiag.report.display.tables import json_rows, tally
-from jaxdiag.report.fits.sensitivity.text import render
-from jaxdiag.report.fits.terms.choice import Scaled
+from jaxdiag.report.display.layout import Table, View, advice, columns, spaced, title, unwrapped
+from jaxdiag.report.display.tables import folded, json_rows, not_shown, styled_verdict, tally
+from jaxdiag.report.fits.draws.fit import HOW_TO_ADD
+from jaxdiag.report.fits.rows import CONSTANT, constants_in, fit_size, judged_verdicts, not_ok, row_remarks
+from jaxdiag.report.fits.sensitivity.verdicts import ADVICE, NO_PRIOR
+from jaxdiag.report.fits.terms.choice import Scaled, what_was_scaled
 
 
 @dataclass(frozen=True)
@@ -91,3 +96,111 @@ class SensitivityReport(Judged):
 
     def laid_out(self, view: View) -> RenderableType:
         return render(self, view)
+
+
+def render(report: SensitivityReport, view: View) -> RenderableType:
+    rows = _ranked(report.table)
+    shown = folded(rows, view)
+    sections: list[Sequence[RenderableType]] = [
+        list(_heading(report)),
+        [_table(report, shown), *not_shown(rows, shown, view)] if len(rows) else [],
+        *(advice([paragraph], "Sensitivity") for paragraph in _advice(rows)),
+        advice(_alternative(report, view.command), "Sensitivity"),
+        [*row_remarks(report.table, report.sampler), *advice(_how_to_add(report), "Sensitivity")],
+    ]
+    return spaced(sections)
+
+
+def _ranked(table: pd.DataFrame) -> pd.DataFrame:
+    """Rows other than constants: the most pressing verdict first, and within it the largest value."""
+    rows = table.assign(position=range(len(table)), rank=pd.Index(list(ADVICE)).get_indexer(table["verdict"]))
+    rows = rows[rows["reason"] != CONSTANT]
+    return rows.sort_values(["rank", "prior", "likelihood"], ascending=[True, False, False], kind="stable")
+
+
+def _heading(report: SensitivityReport) -> Iterator[Text]:
+    size = f"{fit_size(report.chains, report.draws)}, threshold {report.threshold:g}"
+    yield title("Power-scaling sensitivity ± noise", f": {size}")
+    yield from what_was_scaled(report.prior, report.likelihood)
+
+
+def _table(report: SensitivityReport, rows: pd.DataFrame) -> Table:
+    other = report.alternative.table if report.alternative else None
+    listed, lines = list(rows.itertuples()), []
+    sources = list(map(_source, listed))
+    has_sources = any(sources)
+    for row, source in zip(listed, sources, strict=True):
+        cells = [Text(printable(row.Index)), _estimate(row.prior, row.prior_noise)]
+        cells += [_estimate(row.likelihood, row.likelihood_noise), styled_verdict(row.verdict)]
+        cells += [Text(source)] * has_sources
+        if other is not None:
+            value, verdict = other["prior"].iat[row.position], other["verdict"].iat[row.position]
+            change = styled_verdict(verdict) if verdict != row.verdict else ""
+            cells.append(Text.assemble("-" if math.isnan(value) else f"{value:.3f} ", change))
+        lines.append(cells)
+    titles = ["variable", "prior", "likelihood", "verdict"] + ["mainly from"] * has_sources
+    return columns(titles + ["prior without*"] * (other is not None), lines)
+
+
+def _source(row: Any) -> str:
+    """The prior term behind a flag, and the likelihood term that pulls against it."""
+    prior, likelihood = (
+        _term(row.prior_term, row.prior_share),
+        _term(row.likelihood_term, row.likelihood_share),
+    )
+    return f"{prior} vs {likelihood}" if prior and likelihood else prior
+
+
+def _term(name: str, share: float) -> str:
+    return "" if math.isnan(share) else printable(name) + f" ({share:.0%})" * (share < 0.5)
+
+
+def _estimate(value: float, noise: float) -> Text:
+    return Text("-" if math.isnan(value) else f"{value:.3f}±{noise:.3f}")
+
+
+def _advice(rows: pd.DataFrame) -> Iterator[Text]:
+    reasons = defaultdict(list)
+    for (verdict, reason), members in rows[["verdict", "reason", "draws_needed"]].groupby(
+        ["verdict", "reason"], sort=False
+    ):
+        reasons[verdict].append(_reason(reason, members))
+    for verdict, count in Counter(rows["verdict"].tolist()).items():
+        yield Text.assemble(
+            styled_verdict(verdict), f" ({count:,}): ", " ".join([ADVICE[verdict], *reasons[verdict]])
+        )
+
+
+def _reason(reason: str, rows: pd.DataFrame) -> str:
+    if reason == NO_PRIOR:
+        return "The fit has no log prior."
+    sentence = f"{listing(rows.index, 5)}: {reason}"
+    needed = rows["draws_needed"].max()
+    return f"{sentence}." if math.isnan(needed) else f"{sentence}; about {needed:,.0f} draws would settle it."
+
+
+def _alternative(report: SensitivityReport, command: Sequence[str]) -> Iterator[Text]:
+    if not report.prior.standard_normal:
+        return
+    vectors = (
+        f"Standard normal priors on {listing(report.prior.standard_normal)} were scaled. That suits "
+        "coefficients, but not the offsets of a non-centred model, and the fit does not say which they are."
+    )
+    if report.alternative is None:
+        yield Text(f"{vectors} There is no other prior term to scale.")
+        return
+    pairs = Counter(zip(report.table["verdict"], report.alternative.table["verdict"], strict=True))
+    changes = ", ".join(f"{count:,} {old} to {new}" for (old, new), count in pairs.items() if old != new)
+    yield Text(f"* {vectors} Leaving them out changes {changes or 'no verdict'}. If they are offsets, use:")
+    terms = report.alternative.prior_terms
+    if command:
+        yield unwrapped(f"  {printable(shlex.join([*command, *(w for t in terms for w in ('--prior', t))]))}")
+    else:
+        yield unwrapped(f"  jd.report.sensitivity(data, prior={terms!r})")
+
+
+def _how_to_add(report: SensitivityReport) -> Iterator[Text]:
+    for group, scaled in (("log_prior", report.prior), ("log_likelihood", report.likelihood)):
+        if not scaled.terms:
+            yield Text(f"The fit has no {group}. To add it:")
+            yield unwrapped(HOW_TO_ADD[group])

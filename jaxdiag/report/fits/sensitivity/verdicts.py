@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdiag.report.display.rows import round_up, why_undefined
+from jaxdiag.report.fits.rows import round_up, why_undefined
 
 NOISE_MULTIPLE = 2.5
 """Chance alone exceeds this many times the noise in about 2% of runs or fewer."""

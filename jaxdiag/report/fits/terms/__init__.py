@@ -1,0 +1,1 @@
+"""Choose the prior and likelihood terms to scale, and sum them."""

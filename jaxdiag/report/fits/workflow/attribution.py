@@ -15,11 +15,11 @@ from jaxdiag._core.text import Names, as_names, counted, listing, printable, sug
 from jaxdiag.parallel import joined
 from jaxdiag.report.display.base import Readable
 from jaxdiag.report.display.layout import View, columns, spaced, title
-from jaxdiag.report.display.rows import nested_index, why_undefined
-from jaxdiag.report.display.tables import fit_size, json_rows
+from jaxdiag.report.display.tables import json_rows
 from jaxdiag.report.fits.draws.by_name import names_in
 from jaxdiag.report.fits.draws.elements import select
 from jaxdiag.report.fits.draws.fit import lazily, open_fit
+from jaxdiag.report.fits.rows import fit_size, nested_index, why_undefined
 from jaxdiag.report.fits.sensitivity.analysis import check_threshold, scale_in_blocks
 from jaxdiag.report.fits.sensitivity.verdicts import NOISE_MULTIPLE, levels
 from jaxdiag.report.fits.terms.choice import Choice, choose

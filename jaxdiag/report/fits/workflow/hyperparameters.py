@@ -18,7 +18,7 @@ from jaxdiag.report.fits.draws.by_name import select_names
 from jaxdiag.report.fits.draws.elements import Selection, indexed_names, select
 from jaxdiag.report.fits.draws.fit import as_run, open_fit
 from jaxdiag.report.fits.terms.choice import check_enough_draws
-from jaxdiag.report.fits.workflow.slope_result import SlopeReport, slope_table, summary_rows
+from jaxdiag.report.fits.workflow.slopes import SlopeReport, slope_table, summary_rows
 from jaxdiag.sensitivity.hyperparameters import flat_hyperparameters, nudged, score_slopes
 from jaxdiag.sensitivity.summaries import as_probabilities
 

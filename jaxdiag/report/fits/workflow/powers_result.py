@@ -16,8 +16,8 @@ from jaxdiag._core.text import listing, printable
 from jaxdiag.report.display.base import Readable
 from jaxdiag.report.display.layout import Table, View, columns, spaced, title
 from jaxdiag.report.display.numbers import number, to_share_of, told_apart
-from jaxdiag.report.display.rows import nested_index, quantile_names
-from jaxdiag.report.display.tables import first_variables, fit_size, json_rows
+from jaxdiag.report.display.tables import json_rows
+from jaxdiag.report.fits.rows import first_variables, fit_size, nested_index, quantile_names
 from jaxdiag.report.fits.terms.choice import Scaled, what_was_scaled
 from jaxdiag.sensitivity import Reweighted, SmoothedWeights
 from jaxdiag.sensitivity.noise import MIN_DRAWS

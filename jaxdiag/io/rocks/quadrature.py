@@ -8,7 +8,6 @@ import xarray as xr
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import UNDEFINED, Status
-from jaxdiag.io.fits.groups import SAMPLE_DIMS
 from jaxdiag.misfit import Posterior
 
 
@@ -27,7 +26,7 @@ def from_quadrature(posterior: Posterior, names: Sequence[str], *, seed: int = 0
     }
     return xr.DataTree.from_dict(
         {
-            group: xr.Dataset({key: (SAMPLE_DIMS, x) for key, x in held.items()})
+            group: xr.Dataset({key: (("chain", "draw"), x) for key, x in held.items()})
             for group, held in groups.items()
         }
     )

@@ -1,34 +1,53 @@
-"""An agreement report for people: indices in percent, and ranges in calendar years."""
+"""What an agreement report holds, and how it reads: indices in percent, and ranges in calendar years."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from rich.console import RenderableType
 from rich.text import Text
 
 from jaxdiag._core.text import counted, listing, printable
+from jaxdiag.agreement import THRESHOLD
 from jaxdiag.chronology.model import POOLED
+from jaxdiag.chronology.outcome import Outcome
 from jaxdiag.report.dates import ranges as date_ranges
 from jaxdiag.report.dates.agreement_tables import (
     BORDERLINE,
     INCONSISTENT,
     MISMATCH,
     NOT_CONVERGED,
+    NOT_JUDGED,
     OUTLIER,
     POOR,
     QUESTIONED,
     UNSETTLED,
+    index_verdict,
+    sequence_verdict,
 )
-from jaxdiag.report.dates.ranges import range_lines
-from jaxdiag.report.dates.sequence_tables import duration_text, influence_text, left_out_text
+from jaxdiag.report.dates.ranges import range_lines, with_plain_ranges, with_written_ranges
+from jaxdiag.report.dates.sequence_tables import (
+    duration_text,
+    flat_durations,
+    flat_left_out,
+    influence_text,
+    left_out_text,
+)
+from jaxdiag.report.display import spreadsheet
+from jaxdiag.report.display.base import OfDates
 from jaxdiag.report.display.layout import View, advice, spaced, title
-from jaxdiag.report.display.tables import explained, folded, not_shown, styled_verdict, tall_columns
-
-if TYPE_CHECKING:
-    from jaxdiag.report.dates.agreement import AgreementReport
+from jaxdiag.report.display.tables import (
+    explained,
+    folded,
+    json_rows,
+    not_shown,
+    styled_verdict,
+    tall_columns,
+    tally,
+)
 
 _BORDERLINE = (
     "within 5 points of 60%, so OxCal, which samples a sequence, may put it on the other side. Look at "
@@ -53,7 +72,123 @@ _GROUP_EXPLANATIONS = {
 }
 
 
-def render(report: "AgreementReport", view: View) -> RenderableType:
+@dataclass(frozen=True, repr=False, eq=False)
+class AgreementReport(OfDates):
+    """The result of :func:`jaxdiag.report.agreement`. Print it to read it. Indices are fractions."""
+
+    kind = "agreement"
+
+    table: pd.DataFrame
+    """One row for each measurement, indexed by name."""
+    groups: pd.DataFrame
+    events: pd.DataFrame
+    """Boundaries and other events with no measurement."""
+    outcome: Outcome
+    """Every item in the model's order, with its distributions."""
+    curves: dict[str, str | None]
+    resolution: float | None
+    durations: pd.DataFrame
+    """The interval and the span between each two neighbouring boundaries, in years."""
+    influence: pd.DataFrame | None = None
+    left_out: pd.DataFrame | None = None
+    """These two only if they were asked for."""
+
+    @property
+    def has_sequences(self) -> bool:
+        """Whether jaxdiag summed any."""
+        return any(entry.sequenced for entry in self.outcome.entries)
+
+    @property
+    def overall(self) -> float:
+        return self.outcome.overall
+
+    @property
+    def model(self) -> float:
+        """A_model. For an OxCal result it is the printed value, since it needs the joint posterior."""
+        return self.outcome.model
+
+    @property
+    def notes(self) -> list[str]:
+        return self.outcome.notes
+
+    @property
+    def totals(self) -> pd.DataFrame:
+        """A_overall and A_model with their verdicts, where the model has them."""
+        outcome, rows = self.outcome, []
+        computed_here = outcome.oxcal_version is None
+        if outcome.count:
+            rows.append(("A_overall", outcome.overall, outcome.printed_overall, True))
+        if (outcome.count and computed_here) or not math.isnan(outcome.model):
+            rows.append(
+                ("A_model", outcome.model, math.nan if computed_here else outcome.model, computed_here)
+            )
+        totals = pd.DataFrame(rows, columns=["name", "agreement", "printed_agreement", "recomputed"])
+        verdicts = [index_verdict(value, printed) for _, value, printed, _ in rows]
+        if self.has_sequences:
+            settled = all(entry.settled for entry in outcome.entries)
+            verdicts = [sequence_verdict(value, settled) for value in totals["agreement"]]
+        return totals.assign(threshold=THRESHOLD, verdict=verdicts).set_index("name")
+
+    @property
+    def judged(self) -> bool:
+        """Whether anything in the model could disagree with anything else."""
+        return bool(self.outcome.count or (~self.groups["verdict"].isin(NOT_JUDGED)).any())
+
+    @property
+    def ok(self) -> bool:
+        """Whether something was judged, and all that was judged is ``ok``."""
+        parts = self.table, self.groups, self.events, self.totals
+        return self.judged and all(part["verdict"].isin(["ok", *NOT_JUDGED]).all() for part in parts)
+
+    def to_dict(self) -> dict[str, Any]:
+        parts = {"rows": self.table, "groups": self.groups, "events": self.events}
+        extras = {"durations": self.durations, "influence": self.influence, "left_out": self.left_out}
+        indices = {
+            "overall": self.overall,
+            "model": self.model,
+            "printed_overall": self.outcome.printed_overall,
+        }
+        return {
+            **{key: with_plain_ranges(json_rows(part)) for key, part in parts.items()},
+            **{key: value if math.isfinite(value) else None for key, value in indices.items()},
+            **{key: None if part is None else json_rows(part) for key, part in extras.items()},
+            "count": self.outcome.count,
+            "threshold": THRESHOLD,
+            "ok": self.ok,
+            "oxcal_version": self.outcome.oxcal_version,
+            "curves": self.curves,
+            "resolution": self.resolution,
+            "notes": self.notes,
+        }
+
+    def to_csv(self, *, bp: bool = False) -> str:
+        """One table, whose ``part`` column says which of the report's tables a row is from."""
+        parts = {"row": self.table, "group": self.groups, "event": self.events, "total": self.totals}
+        parts["duration"] = flat_durations(self.durations)
+        if self.influence is not None:
+            parts["influence"] = self.influence
+        if self.left_out is not None:
+            parts["left_out"] = flat_left_out(self.left_out)
+        rows = [{"part": key, **row} for key, part in parts.items() for row in json_rows(part)]
+        return spreadsheet.to_csv(with_written_ranges(pd.DataFrame(rows).set_index("name"), bp=bp))
+
+    def in_short(self) -> list[Text]:
+        events = self.events[self.events["verdict"] != "ok"]
+        parts = {"Measurements": self.table, "Groups": self.groups, "Events": events}
+        return [
+            *total_lines(self),
+            *(tally(name, part["verdict"]) for name, part in parts.items() if len(part)),
+        ]
+
+    def settings(self) -> dict[str, Any]:
+        curves = [*self.curves, *self.outcome.oxcal_curves]
+        return {"curves": curves, "resolution in years": self.resolution, "OxCal": self.outcome.oxcal_version}
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(self, view)
+
+
+def render(report: AgreementReport, view: View) -> RenderableType:
     sections: list[list[RenderableType]] = [[*_head(report), *total_lines(report)]]
     for table, cells in (
         (report.groups, _group_cells),
@@ -72,7 +207,7 @@ def percent(value: float, recomputed: bool = True) -> str:
     return "" if math.isnan(value) else f"{value:.1%}{'' if recomputed else '*'}"
 
 
-def _head(report: "AgreementReport") -> Iterator[Text]:
+def _head(report: AgreementReport) -> Iterator[Text]:
     groups = f", {counted(len(report.groups), 'group')}" if len(report.groups) else ""
     yield title("Agreement", f": {counted(len(report.table), 'measurement')}{groups}")
     if version := report.outcome.oxcal_version:
@@ -82,7 +217,7 @@ def _head(report: "AgreementReport") -> Iterator[Text]:
         yield from date_ranges.curve_lines(report.curves, report.resolution)
 
 
-def total_lines(report: "AgreementReport") -> Iterator[Text]:
+def total_lines(report: AgreementReport) -> Iterator[Text]:
     for total in report.totals.itertuples():
         printed = f" (OxCal {percent(total.printed_agreement)})" * (
             total.recomputed and total.printed_agreement >= 0
@@ -167,7 +302,7 @@ def _event_cells(rows: pd.DataFrame, bp: bool) -> dict[str, list[Any]]:
     }
 
 
-def _advice(report: "AgreementReport") -> Iterator[Text]:
+def _advice(report: AgreementReport) -> Iterator[Text]:
     groups, rows = report.groups, report.table
     if not report.judged:
         hint = "" if report.outcome.oxcal_version else " Put dates of one event in a group, or a Combine."
@@ -183,7 +318,7 @@ def _advice(report: "AgreementReport") -> Iterator[Text]:
     yield from explained(pd.concat([rows["verdict"], report.events["verdict"]]), _ROW_EXPLANATIONS)
 
 
-def _remarks(report: "AgreementReport") -> Iterator[Text]:
+def _remarks(report: AgreementReport) -> Iterator[Text]:
     groups, rows = report.groups, report.table
     if rows["ranges_95"].notna().any():
         some_lone = rows["ranges_95"].isna().any()

@@ -1,22 +1,25 @@
-"""A misfit report for people."""
+"""What a misfit report holds, and how it reads."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+import xarray as xr
 from rich.console import RenderableType
 from rich.text import Text
 
-from jaxdiag._core.text import printable
+from jaxdiag._core.errors import InputError
+from jaxdiag._core.text import printable, suggestion
+from jaxdiag.io.rocks.quadrature import from_quadrature
 from jaxdiag.misfit.terms import TERMS
-from jaxdiag.petrology import Inversion
-from jaxdiag.report.display.layout import advice, spaced, title
-from jaxdiag.report.display.tables import styled_verdict, tall_columns
-
-if TYPE_CHECKING:
-    from jaxdiag.report.rocks.misfit import MisfitReport
+from jaxdiag.petrology import Inversion, Options
+from jaxdiag.report.display.base import Judged
+from jaxdiag.report.display.layout import View, advice, spaced, title
+from jaxdiag.report.display.tables import json_rows, styled_verdict, tall_columns
+from jaxdiag.report.rocks import tables as misfit_tables, verdicts as misfit_verdicts
 
 ANALYTICAL = (
     "The uncertainty is analytical precision only. The thermodynamic model's error is usually far larger: "
@@ -25,7 +28,75 @@ ANALYTICAL = (
 _CONTROLS = 3
 
 
-def render(report: "MisfitReport") -> RenderableType:
+@dataclass(frozen=True, repr=False, eq=False)
+class MisfitReport(Judged):
+    """The result of :func:`jaxdiag.report.misfit`. Print it to read it."""
+
+    kind = "misfit"
+
+    table: pd.DataFrame
+    """One row for each sample, indexed by name."""
+    residuals: pd.DataFrame
+    fits: list[Inversion]
+    options: Options
+    notes: list[str]
+    """About the file. Each row has its own too."""
+
+    @property
+    def best(self) -> pd.Series:
+        """The first sample's row."""
+        return self.table.iloc[0]
+
+    @property
+    def ok(self) -> bool:
+        """Whether every sample's verdict is ``ok``."""
+        return bool((self.table["verdict"] == "ok").all())
+
+    @property
+    def maps(self) -> xr.Dataset:
+        """The misfit and its terms at every node of the grid."""
+        return misfit_tables.maps(self.fits)
+
+    def fit_of(self, sample: str | None) -> Inversion:
+        names = list(self.table.index)
+        if sample not in names and (sample is not None or len(names) > 1):
+            raise InputError(f"Name one of the samples. {suggestion(sample or '', names)}")
+        return self.fits[names.index(sample) if sample else 0]
+
+    def draws(self, sample: str | None = None) -> xr.DataTree:
+        """The wChi posterior as a fit, with its log prior and likelihood, for ``jd.report.sensitivity``."""
+        fit = self.fit_of(sample)
+        fit.comparison.require_posterior()
+        if fit.posterior is None:
+            raise InputError(f"{fit.comparison.name!r} has no posterior. {misfit_verdicts.nearest_miss(fit)}")
+        return from_quadrature(fit.posterior, ["pressure_bar", "temperature_k"], seed=self.options.seed)
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = json_rows(self.table)
+        return {
+            "best": rows[0],
+            "rows": rows,
+            "residuals": json_rows(self.residuals.set_index("sample")),
+            "ok": self.ok,
+            "grid": self.fits[0].comparison.grid.name,
+            "options": asdict(self.options),
+            "notes": [*self.notes, ANALYTICAL],
+        }
+
+    def in_short(self) -> list[Text]:
+        return [conclusion(name, row) for name, row in self.table.iterrows()]
+
+    def caveats(self) -> list[str]:
+        return ["The bulk composition was not checked against the grid's."] * self.options.ignore_bulk
+
+    def settings(self) -> dict[str, Any]:
+        return {"grid": self.fits[0].comparison.grid.name, **asdict(self.options)}
+
+    def laid_out(self, view: View) -> RenderableType:
+        return render(self)
+
+
+def render(report: MisfitReport) -> RenderableType:
     sections: list[list[Any]] = []
     for fit, (name, row) in zip(report.fits, report.table.iterrows(), strict=True):
         residuals = report.residuals[report.residuals["sample"] == name]

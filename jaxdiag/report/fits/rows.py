@@ -1,13 +1,16 @@
-"""What the rows of every report have in common."""
+"""What the rows of every report on a fit have in common."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
+from rich.text import Text
 
 from jaxdiag._core.status import Status
+from jaxdiag._core.text import counted, listing
 
+_FIRST_VARIABLES = 10
 CONSTANT = "constant"
 ONLY_SELECTED = "Only the selected variables were checked. Poor convergence of another would undermine them."
 UNUSABLE_DRAWS = {Status.CONSTANT: CONSTANT, Status.NON_FINITE_DRAWS: "a draw is NaN or infinite"}
@@ -50,3 +53,25 @@ def round_up(draws: float) -> int:
     """To two digits, since a number of draws to aim for is no more exact than that."""
     unit = 10 ** (math.floor(math.log10(draws)) - 1)
     return math.ceil(draws / unit) * unit
+
+
+def fit_size(chains: int, draws: int) -> str:
+    return f"{counted(chains, 'chain')} × {counted(draws, 'draw')}"
+
+
+def first_variables(table: pd.DataFrame, fold: bool) -> tuple[pd.DataFrame, list[Text]]:
+    """Of a table with several rows for each variable, the first few variables; and a note on the rest."""
+    names = table.index.unique("name")
+    if not fold or len(names) <= _FIRST_VARIABLES:
+        return table, []
+    note = f"Not shown: {listing(names[_FIRST_VARIABLES:], 3)}. Use var_names= or to_text(fold=False)."
+    return table[table.index.isin(names[:_FIRST_VARIABLES], level="name")], [Text(note)]
+
+
+def row_remarks(table: pd.DataFrame, sampler: str) -> Iterator[Text]:
+    if constants := constants_in(table):
+        yield Text(f"Constant, so not judged: {listing(constants)}")
+        if len(constants) == len(table):
+            yield Text("Nothing was judged.", style="bold")
+    if "stan" in sampler and table.index.str.endswith("0]").any():
+        yield Text("Indices count from 0: x[0] is Stan's x[1].")
