@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from threading import current_thread
+from threading import local
 from typing import Any
 
 import jax
@@ -14,13 +14,16 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import check_draws, check_survives_downcast, is_traced
+from jaxdiag._core.settings import host_settings, kernel_settings
 
 __all__ = ["over_fits", "over_variables"]
 
 Kernel = Callable[..., Any]
 _MOST_THREADS = 16
+_this_thread = local()
 
 
 def over_variables(
@@ -79,7 +82,7 @@ def over_fits(kernel: Kernel, *arrays: Any, mesh: Mesh | None = None) -> Any:
         raise InputError(f"Every array must start with the same number of fits, but the shapes are {shapes}.")
     if is_traced(arrays) or all(isinstance(leaf, jax.Array) for leaf in leaves):
         return _call(_fits_at_once, kernel, mesh, arrays)
-    with jax.enable_x64(True):
+    with host_settings():
         return jax.device_get(_call(_fits_at_once, kernel, mesh, arrays))
 
 
@@ -100,6 +103,7 @@ def _checked(mesh: Mesh | None) -> Mesh | None:
     return mesh
 
 
+@kernel_settings()
 def _call(compiled: Kernel, kernel: Kernel, mesh: Mesh | None, *arrays: Any) -> Any:
     """On the mesh, wherever the arrays were. The compiler chooses the layout of padding and reshaping."""
     if mesh is None:
@@ -134,7 +138,7 @@ def _in_blocks(
         block = flat[..., start : start + width]
         if spare := width - block.shape[-1]:
             block = np.pad(block, ((0, 0), (0, 0), (0, spare)))
-        with jax.enable_x64(True):  # each thread has its own mode
+        with host_settings():  # each thread has its own settings
             if mesh is None:
                 return jax.device_get(_by_variable(kernel, block, *shared))
             sharding = NamedSharding(mesh, PartitionSpec(None, None, mesh.axis_names))
@@ -143,24 +147,26 @@ def _in_blocks(
 
     starts = range(0, max(1, flat.shape[-1]), width)
     # XLA leaves cores idle within one small block. A thread of the pool must not wait on the pool.
-    threaded = (
-        mesh is None and jax.default_backend() == "cpu" and not current_thread().name.startswith(__name__)
-    )
+    in_pool = getattr(_this_thread, "in_pool", False)
+    threaded = mesh is None and jax.default_backend() == "cpu" and not in_pool
     return _unflat(joined(list((_threads().map if threaded else map)(run, starts))), draws.shape[2:])
 
 
 @cache
 def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), __name__)
+    def mark() -> None:
+        _this_thread.in_pool = True
+
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), __name__, initializer=mark)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jit, static=("kernel", "mesh"))
 def _variables_at_once(kernel: Kernel, mesh: Mesh | None, draws: Any, shared: tuple[Any, ...]) -> Any:
     result = _spread(lambda part, rest: _by_variable(kernel, part, *rest), mesh, 2, _flat(draws), shared)
     return _unflat(result, draws.shape[2:])
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jit, static=("kernel", "mesh"))
 def _fits_at_once(kernel: Kernel, mesh: Mesh | None, arrays: tuple[Any, ...]) -> Any:
     result = _spread(lambda part, _: map_variables(lambda fit: kernel(*fit), part, 1), mesh, 0, arrays, ())
     return jax.tree.map(lambda leaf: leaf[: len(jax.tree.leaves(arrays)[0])], result)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import platformdirs
 import pytest
 from click.testing import CliRunner
 
@@ -12,21 +13,18 @@ from jaxdiag.cli import main
 REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
 
 
-def pytest_addoption(parser):
-    parser.addoption("--quick-compile", action="store_true", help="Compile kernels without optimising them.")
+def pytest_configure():
+    """Keep compiled kernels between runs, since compiling is most of the tests' time.
 
-
-def pytest_configure(config):
-    """Most of the tests' time goes on compiling kernels that then run once."""
-    if config.getoption("quick_compile"):
-        flags = [
-            os.environ.get("XLA_FLAGS", ""),
-            "--xla_backend_optimization_level=0",
-            "--xla_llvm_disable_expensive_passes=true",
-            "--xla_cpu_parallel_codegen_split_count=1",
-            "--xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11)),  # gone since
-        ]
-        os.environ["XLA_FLAGS"] = " ".join(flags).strip()
+    The processes that tests start find the same settings in their environment.
+    """
+    if not (folder := os.environ.get("JAX_COMPILATION_CACHE_DIR")):
+        folder = platformdirs.user_cache_path("jaxdiag-tests")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # private, since JAX runs what it finds there
+    settings = {"jax_compilation_cache_dir": str(folder), "jax_persistent_cache_min_compile_time_secs": 0}
+    for name, value in settings.items():
+        os.environ[name.upper()] = str(value)
+        jax.config.update(name, value)
 
 
 @pytest.fixture
@@ -83,8 +81,8 @@ def saved(tmp_path):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _free_compiled_kernels():
-    """XLA crashes once a process holds more kernels than Linux has memory maps for."""
+def _free_what_the_tests_compiled():
+    """Their own jits and samplers are unbounded, and XLA crashes at Linux's limit on memory maps."""
     yield
     maps = Path("/proc/self/maps")
     if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:

@@ -2,79 +2,9 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import pytest
 
-import jaxdiag as jd
-from jaxdiag import agreement as a, chronology, convergence as c, misfit, parallel, sensitivity as s
-from jaxdiag.chronology.evaluation import Evaluation
-from jaxdiag.chronology.sequences.arrangement import arrange
-from jaxdiag.chronology.sequences.evidence import marginals
-
-KEY = jax.random.PRNGKey(0)
-
-
-def sequence(x):
-    (problem,) = Evaluation(jd.io.read_dates(jd.data.SITE)).problems
-    order = arrange(problem.parts[0].structure, problem.parts[0].supports(problem.kept), 8)
-    return marginals(x.reshape(-1)[: 8 * 63].reshape(8, 63), jnp.arange(64.0), order)
-
-
-def fits(x):
-    problem = misfit.problem(
-        jnp.cumsum,
-        misfit.observe_values(x[0, 0, :2], 0.1),
-        np.zeros(2),
-        np.ones(2),
-        scoring=misfit.Scoring.of("wChi"),
-    )
-    best = misfit.fit(problem, misfit.spread_starts(KEY, problem, 3)).best.parameters
-    return misfit.refit(KEY, problem, best), misfit.influence(problem, best), misfit.posterior(problem, best)
-
-
-def phases(x):
-    predicted = misfit.Predicted(x[0, :3, :5], x[1, 0, :3], x[2, 0, :3] > 0, x[3, 0, :2])
-    return misfit.score(misfit.observe(x[1, :3, :5], mode=x[2, 0, :3]), predicted)
-
-
-KERNELS = {
-    "power_scaling": lambda x: s.power_scaling(x, x),
-    "weighted": lambda x: s.power_scaling(x, x[..., 0], log_weights=x[..., 1]),
-    "finite_step": lambda x: s.finite_step(x, x[..., 0], alpha=2.0),
-    "pareto_smooth": lambda x: s.pareto_smooth(x[..., 0]),
-    "weighted_distance": lambda x: s.weighted_distance(x, x[..., 0]),
-    "reweighted": lambda x: s.reweighted(x, x[..., 0]),
-    "slope": lambda x: s.slope(x, x[..., 0], statistic=lambda x, weights: (weights * x[:, 0]).sum()),
-    "summary_slopes": lambda x: s.summary_slopes(x, x[..., 0]),
-    "hyperparameter_gradient": lambda x: s.hyperparameter_gradient(x, lambda h: h * x[..., 0], 1.0),
-    "power_sequence": lambda x: s.power_sequence(x, x[..., 0], alphas=[0.5, 2]),
-    "moment_match": lambda x: s.moment_match(x[..., :2], lambda y: (-(y**2).sum(), y.sum()), alpha=2),
-    "whiten": s.whiten,
-    **{
-        kernel.__name__: kernel
-        for kernel in (c.rhat, c.rhat_nested, c.ess_bulk, c.ess_tail, c.mcse_mean, c.mcse_sd)
-    },
-    **{kernel.__name__: kernel for kernel in (c.summary, c.stratified, c.stratified_estimators)},
-    "mcse_quantile": lambda x: c.mcse_quantile(x, probability=0.5),
-    "streaming": lambda x: c.stream_result(c.stream_update(c.stream_init(x, length=100), x[:, 0])),
-    "indices": lambda x: (a.index(x, x), a.log_index(x, x), a.convergence_integral(x, x), a.overall(x)),
-    "combinations": lambda x: (a.combine(x), a.likelihood_index(x), a.ward_wilson(x, x)),
-    "from_draws": lambda x: a.from_draws(x, lambda y: -(y**2), grid=jnp.arange(9.0)),
-    "calibrate": lambda x: chronology.calibrate(x[0, 0], 30, window=2000).ranges(),
-    "log_likelihood": lambda x: chronology.log_likelihood(x, 3000, 30),
-    "groups": lambda x: (chronology.combine(x[0, 0], 20), chronology.r_combine(x, 30)),
-    "wiggle_match": lambda x: chronology.wiggle_match(x[0, 0, :3], 20, [10, 10]),
-    "sequence": sequence,
-    "misfit": fits,
-    "score": phases,
-    "forms": lambda x: (
-        misfit.lsq(x, x),
-        misfit.chi(x, x),
-        misfit.wchi(x, x, x),
-        misfit.log_bayes_score(1.0, x, 0, 1),
-    ),
-    "parallel": lambda x: (parallel.over_variables(c.rhat, x), parallel.over_fits(a.combine, x)),
-}
+from tests.kernels import KERNELS
 
 
 @pytest.fixture
@@ -83,10 +13,21 @@ def as_on_a_gpu(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
 
 
-@pytest.mark.parametrize("name", KERNELS)
-def test_kernels_lower_for_cuda_with_full_precision_products(name, as_on_a_gpu):
-    flat = jax.jit(lambda x: jax.tree.leaves(KERNELS[name](x)))
+def products_of(kernel):
+    """Whether each matrix product is at the highest precision, once the kernel is lowered for CUDA."""
+    flat = jax.jit(lambda x: jax.tree.leaves(kernel(x)))
     module = jax.export.export(flat, platforms=["cuda"])(jax.ShapeDtypeStruct((4, 203, 17), jnp.float32))
     assert module.platforms == ("cuda",)
-    products = [line for line in module.mlir_module().splitlines() if "stablehlo.dot_general" in line]
-    assert all("HIGHEST" in line for line in products)
+    return [
+        "HIGHEST" in line for line in module.mlir_module().splitlines() if "stablehlo.dot_general" in line
+    ]
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_kernels_lower_for_cuda_with_full_precision_products(name, as_on_a_gpu):
+    assert all(products_of(KERNELS[name]))
+
+
+def test_a_product_at_default_precision_would_be_seen():
+    assert products_of(lambda x: x[0] @ x[0].T) == [False]
+    assert set(products_of(KERNELS["power_scaling"])) == {True}

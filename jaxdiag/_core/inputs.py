@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.precision import is_constant, relative_step, to_unit_range, typical_value
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import Status, flag
 
 
@@ -107,6 +108,7 @@ def working_dtype(*arrays: Array | None) -> np.dtype:
     return np.dtype(f"f{max(4, *sizes)}") if sizes else jnp.result_type(float)
 
 
+@kernel_settings()
 def common_floats(**named: Any) -> list[Any]:
     """Arrays that broadcast together, in one float type. Plain Python numbers do not widen it."""
     arrays = [real_array(name, values) for name, values in named.items()]

@@ -9,8 +9,10 @@ import numpy as np
 from jax.scipy.special import gammaincc
 from jaxtyping import Array, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import common_floats, included_members, real_array, will_be_downcast
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 
 
@@ -29,6 +31,7 @@ class Pooled:
     status: Int[Array, "..."]
 
 
+@kernel_settings()
 def ward_wilson(values: Any, errors: Any, *, questioned: Any = None) -> Pooled:
     """Pool measurements along the last axis by inverse variance, and test T = Σ((value − mean)/error)².
 
@@ -57,7 +60,7 @@ def member_shape(*arrays: Any) -> tuple[int, ...]:
     return shape
 
 
-@jax.jit
+@jit
 def pool(values: Array, errors: Array, included: Array) -> Pooled:
     usable = jnp.isfinite(values) & (errors > 0) & (errors < jnp.inf)
     used = usable & included

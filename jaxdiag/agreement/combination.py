@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import included_members
 from jaxdiag._core.status import UNDEFINED, Status, any_member, flag, nan_where
@@ -80,7 +81,7 @@ def _included(members: Any, questioned: Any) -> Any:
     return included_members(questioned, members.shape[:-1])
 
 
-@jax.jit
+@jit
 def _likelihood_index(likelihoods: Array, included: Array) -> Array:
     p, usable = densities.clean(*densities.in_one_dtype(likelihoods))
     return _combine(
@@ -88,7 +89,7 @@ def _likelihood_index(likelihoods: Array, included: Array) -> Array:
     ).likelihood_index
 
 
-@jax.jit
+@jit
 def _combine(log_likelihoods: Array, included: Array) -> Combination:
     log_p, usable = densities.clean_log(*densities.in_one_dtype(log_likelihoods))
     terms = jnp.where(included[..., None], log_p, 0.0)

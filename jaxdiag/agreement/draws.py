@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import as_rows, common_floats, included_members, real_array
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, any_member, flag, nan_where
 from jaxdiag.agreement import densities
 from jaxdiag.agreement.densities import log_masses, log_or_minus_inf, log_sum
@@ -39,6 +41,7 @@ class Agreement:
     status: Int[Array, ""]
 
 
+@kernel_settings()
 def from_draws(draws: Any, log_likelihood: Any, *, grid: Any, questioned: Any = None) -> Agreement:
     """Individual, overall and model agreement from draws shaped ``(chain, draw, *member)``.
 
@@ -114,7 +117,7 @@ def _interpolated(table: Any, points: Array, rows: Array) -> tuple[Array, Array]
     return jnp.where(usable[:, None], logs, jnp.nan), jnp.where(inside, values, -jnp.inf)
 
 
-@jax.jit
+@jit
 def _indices(
     at_draws: Float[Array, "member chain draw"],
     on_grid: Float[Array, "member grid"],

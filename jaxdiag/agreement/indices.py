@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import common_floats, included_members
 from jaxdiag.agreement import densities
@@ -24,7 +24,7 @@ def index(likelihood: Any, posterior: Any) -> Float[Array, "..."]:
     return _index(*densities.on_one_grid(log=False, likelihood=likelihood, posterior=posterior))
 
 
-@jax.jit
+@jit
 def _index(likelihood: Array, posterior: Array) -> Array:
     (p, p_usable), (q, q_usable) = map(densities.clean, densities.in_one_dtype(likelihood, posterior))
     value = (p * q).sum(axis=-1) / q.sum(axis=-1) * p.sum(axis=-1) / (p * p).sum(axis=-1)
@@ -37,7 +37,7 @@ def log_index(log_likelihood: Any, log_posterior: Any) -> Float[Array, "..."]:
     return _log_index(*logs)
 
 
-@jax.jit
+@jit
 def _log_index(*logs: Array) -> Array:
     (log_p, p_usable), (log_q, q_usable) = map(densities.clean_log, densities.in_one_dtype(*logs))
     value = densities.log_sum(densities.log_factor(log_p) + densities.log_masses(log_q))
@@ -49,7 +49,7 @@ def convergence_integral(first: Any, second: Any) -> Float[Array, "..."]:
     return _convergence_integral(*densities.on_one_grid(log=False, first=first, second=second))
 
 
-@jax.jit
+@jit
 def _convergence_integral(first: Array, second: Array) -> Array:
     (p, p_usable), (q, q_usable) = map(densities.clean, densities.in_one_dtype(first, second))
     value = (p * q).sum(axis=-1) ** 2 / ((p * p).sum(axis=-1) * (q * q).sum(axis=-1))
@@ -68,7 +68,7 @@ def overall(indices: Any, *, questioned: Any = None) -> Float[Array, "..."]:
     return _overall(indices, included_members(questioned, indices.shape))
 
 
-@jax.jit
+@jit
 def _overall(indices: Array, included: Array) -> Array:
     usable = (indices >= 0) & (indices < jnp.inf)
     logs = densities.log_or_minus_inf(jnp.where(usable, indices, 1.0))

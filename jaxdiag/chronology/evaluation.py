@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxdiag._core.progress import Progress, silent
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.status import UNDEFINED, Status
 from jaxdiag.agreement import Pooled
 from jaxdiag.chronology import groups
@@ -37,7 +37,7 @@ from jaxdiag.chronology.sequences.refinement import Solved, solve
 
 def evaluate(model: Model, progress: Progress = silent) -> tuple[Outcome, list[Solved]]:
     """With the solution of each sequence, for further questions."""
-    with jax.enable_x64(True):
+    with host_settings():
         evaluation = Evaluation(model)
         solved = [solve(problem, progress) for problem in evaluation.problems]
         return evaluation.outcome(solved, progress), solved

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import (
     extremes,
@@ -22,6 +23,7 @@ from jaxdiag._core.inputs import (
     working_dtype,
 )
 from jaxdiag._core.precision import relative_step
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 
 Chains = Float[Array, "chain draw"]
@@ -62,6 +64,7 @@ def check_length(chains: int, length: int, needed: int, what: str) -> None:
         )
 
 
+@kernel_settings()
 def at_full_precision(kernel: Callable[..., Any], *arrays: Any) -> Any:
     """Call a kernel, in float64 if JAX would round NumPy draws on their way in.
 
@@ -72,9 +75,9 @@ def at_full_precision(kernel: Callable[..., Any], *arrays: Any) -> Any:
     if is_traced(arrays) or not any(map(will_be_downcast, arrays[:2])):
         return kernel(*arrays)
     with jax.core.eval_context(), jax.enable_x64(True):
-        result = jax.device_get(kernel(*jax.tree.map(jnp.array, arrays)))
+        result = jax.device_get(kernel(*jax.device_put(arrays)))
     with np.errstate(over="ignore"):
-        return jax.tree.map(jnp.asarray, result)
+        return jax.device_put(result)
 
 
 def by_variable(values: Array) -> Array:
@@ -126,7 +129,7 @@ def diagnose(function: Callable[..., Array], draws: Any, what: str, *options: fl
     return at_full_precision(partial(_diagnose, function=function, options=options), draws)
 
 
-@partial(jax.jit, static_argnames=("function", "options"))
+@partial(jit, static=("function", "options"))
 def _diagnose(draws: Array, function: Callable[..., Array], options: tuple[float, ...]) -> Diagnostic:
     def one_variable(x: Array) -> Diagnostic:
         x, _, status = screen(x)

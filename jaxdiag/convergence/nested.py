@@ -11,6 +11,7 @@ import numpy as np
 from jax.scipy.special import betainc, gammainc
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import UNDEFINED, nan_where
 from jaxdiag.convergence.gate import as_chains, at_full_precision, for_each_variable, screen, with_undefined
@@ -93,7 +94,7 @@ def as_members(superchains: Superchains, chains: int, length: int) -> Members:
     return tuple(np.unique(labels, return_inverse=True)[1].tolist())
 
 
-@partial(jax.jit, static_argnames="members")
+@partial(jit, static=("members",))
 def _rhat_nested(draws: Array, members: Members) -> NestedRhat:
     def one_variable(x: Array) -> NestedRhat:
         x, _, status = screen(x)

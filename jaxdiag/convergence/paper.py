@@ -10,6 +10,7 @@ import numpy as np
 from jax.scipy.special import gammainc
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 from jaxdiag._core.sums import dot, safe_sqrt
@@ -88,7 +89,7 @@ def stratified_estimators(
     return at_full_precision(kernel, array, choice.by, choice.cuts)
 
 
-@partial(jax.jit, static_argnames=("quantiles", "layout"))
+@partial(jit, static=("quantiles", "layout"))
 def _estimators(
     draws: Array, by: Array | None, cuts: Array | None, quantiles: tuple[float, ...], layout: Layout
 ) -> Estimators:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-import jax
 from jaxtyping import Array, ArrayLike
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag.convergence.gate import as_chains, at_full_precision, short_chains
 from jaxdiag.convergence.segments import POOLED_GROUPS, Stratified, compare_segments
@@ -59,7 +59,7 @@ def stratified(
     return at_full_precision(kernel, array, choice.by, choice.cuts)
 
 
-@partial(jax.jit, static_argnames=("quantiles", "layout", "pooled"))
+@partial(jit, static=("quantiles", "layout", "pooled"))
 def _stratified(
     draws: Array,
     by: Array | None,

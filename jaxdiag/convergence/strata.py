@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import extremes, is_traced, real_array, working_dtype
 from jaxdiag._core.ordering import exact_order, take
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import Status, flag
 from jaxdiag.convergence.gate import Chains, by_variable, for_each_variable, from_origin, screen
 
@@ -44,6 +45,7 @@ class Placed(NamedTuple):
     status: Int[Array, ""]
 
 
+@kernel_settings()
 def choose(
     shape: tuple[int, ...],
     default: tuple[float, ...],

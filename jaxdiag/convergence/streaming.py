@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import range_status, real_array
 from jaxdiag._core.precision import relative_step
@@ -73,7 +74,7 @@ def stream_init(
     return _init(array, choice.by, choice.cuts, choice.quantiles, layout, int(length))
 
 
-@partial(jax.jit, static_argnames=("quantiles", "layout", "length"))
+@partial(jit, static=("quantiles", "layout", "length"))
 def _init(
     warmup: Array,
     by: Array | None,
@@ -130,7 +131,7 @@ def _checked(name: str, values: Any, shape: tuple[int, ...]) -> Any:
     return values
 
 
-@jax.jit
+@jit
 def _update(state: Stream, draw: Array, by: Array | None) -> Stream:
     """For one chain."""
     frame, table, layout = state.frame, state.table, state.layout
@@ -158,7 +159,7 @@ def _update(state: Stream, draw: Array, by: Array | None) -> Stream:
     )
 
 
-_update_every_chain = jax.jit(jax.vmap(_update))
+_update_every_chain = jit(jax.vmap(_update))
 
 
 def stream_result(state: Stream) -> Stratified:
@@ -168,7 +169,7 @@ def stream_result(state: Stream) -> Stratified:
     return _result(state)
 
 
-@jax.jit
+@jit
 def _result(state: Stream) -> Stratified:
     def one_variable(table: Table, cuts: Array, low: Array, high: Array, faults: Array) -> Stratified:
         status = range_status(low.min(), high.max(), state.step)

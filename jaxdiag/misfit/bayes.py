@@ -7,10 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxdiag._core.inputs import common_floats
+from jaxdiag._core.settings import kernel_settings
 
 RANGE_TO_SIGMA = 4.0
 
 
+@kernel_settings()
 def log_prior(
     parameters: Any, low: Any, high: Any, *, range_to_sigma: Any = RANGE_TO_SIGMA, covered: Any = True
 ) -> Float[Array, "..."]:
@@ -34,6 +36,7 @@ def log_prior(
     return jnp.atleast_1d(jnp.where(usable, logs, jnp.nan)).sum(axis=-1)
 
 
+@kernel_settings()
 def log_bayes_score(misfit: Any, parameters: Any, low: Any, high: Any, **prior: Any) -> Float[Array, "..."]:
     """log B = −misfit + :func:`log_prior`. MC_fit prints B/Πσ, which ranks alike."""
     prior_part = log_prior(parameters, low, high, **prior)

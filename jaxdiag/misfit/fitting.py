@@ -12,8 +12,10 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.blocks import padded_blocks
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import is_traced
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 from jaxdiag.misfit import descent
 from jaxdiag.misfit.observations import Observed
@@ -37,12 +39,14 @@ class Fits:
     status: Int[Array, " fit"]
 
     @property
+    @kernel_settings()
     def best(self) -> "Fits":
         """The one that ranks first. If none may be the answer, its parameters are NaN."""
         best = jax.tree.map(lambda leaf: leaf[self.rank.argmin()], self)
         return replace(best, parameters=jnp.where(best.rank < jnp.inf, best.parameters, jnp.nan))
 
 
+@kernel_settings()
 def spread_starts(key: Array, problem: Problem, count: int) -> Float[Array, "count parameter"]:
     """A Latin hypercube: each range is cut into ``count`` parts, and has one start in each."""
     shape, (order_key, place_key) = (count, len(problem.low)), jax.random.split(key)
@@ -50,6 +54,7 @@ def spread_starts(key: Array, problem: Problem, count: int) -> Float[Array, "cou
     return problem.at((parts + jax.random.uniform(place_key, shape, problem.low.dtype)) / count)
 
 
+@kernel_settings()
 def fit(
     problem: Problem,
     starts: Any,
@@ -84,7 +89,7 @@ def fit(
     return replace(fits, rank=jnp.where(settled | ~settled.any(), fits.rank, jnp.inf))
 
 
-@partial(jax.jit, static_argnums=1)
+@partial(jit, static=("count",))
 def _repeated(tree: Any, count: int) -> Any:
     return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), tree)
 
@@ -102,7 +107,7 @@ def _in_blocks(problem: Problem, copies: Observed, starts: Array, *how: Any) -> 
     return jax.device_put(jax.tree.map(lambda *parts: join(parts)[: len(starts)], *blocks))
 
 
-@partial(jax.jit, static_argnums=(4, 5))
+@partial(jit, static=("bayes", "optimiser"))
 def _batch(
     problem: Problem, copies: Observed, starts: Array, plan: descent.Plan, bayes: str | None, optimiser: Any
 ) -> Fits:
@@ -134,7 +139,7 @@ def _from_one_start(
     return Fits(nan_where(status, UNDEFINED, parameters), misfit, log_score, rank, status)
 
 
-@jax.jit
+@jit
 def perturb(key: Array, observed: Observed) -> Observed:
     """Each value times 1 + e·U(−1, 1), as in MC_fit. Scoring renormalises them."""
 
@@ -151,6 +156,12 @@ def perturb(key: Array, observed: Observed) -> Observed:
     )
 
 
+@partial(jit, static=("count",))
+def _perturbed_copies(key: Array, observed: Observed, count: int) -> Observed:
+    return jax.vmap(perturb, (0, None))(jax.random.split(key, count), observed)
+
+
+@kernel_settings()
 def refit(
     key: Array,
     problem: Problem,
@@ -170,7 +181,7 @@ def refit(
     if count < 1:
         raise InputError(f"count must be at least 1, but it is {count}.")
     minima = problem.checked("parameters", parameters, 2 if np.ndim(parameters) > 1 else 1)
-    copies = jax.vmap(perturb, (0, None))(jax.random.split(key, count), problem.observed)
+    copies = _perturbed_copies(key, problem.observed, count)
     plan = descent.Plan(steps, first_step, 30, 1e-5)
     tries = (
         _in_blocks(problem, copies, _repeated(start, count), plan, bayes, None)
@@ -179,7 +190,7 @@ def refit(
     return reduce(_better, tries)
 
 
-@jax.jit
+@jit
 @jax.vmap
 def _better(old: Fits, new: Fits) -> Fits:
     return jax.tree.map(partial(jnp.where, new.rank < old.rank), new, old)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 from jaxdiag.misfit.problems import Problem
 
@@ -32,7 +33,7 @@ def influence(problem: Problem, parameters: Any, *, bayes: str | None = None) ->
     return _influence(problem, problem.checked("parameters", parameters, 1), bayes)
 
 
-@partial(jax.jit, static_argnums=2)
+@partial(jit, static=("bayes",))
 def _influence(problem: Problem, parameters: Array, bayes: str | None) -> Influence:
     shares, observed, width = problem.shares(parameters), problem.observed, problem.high - problem.low
 

@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxdiag._core.either import library_of
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import common_floats, real_array
+from jaxdiag._core.settings import kernel_settings
 
 
 @jax.tree_util.register_dataclass
@@ -42,6 +44,7 @@ class Predicted:
     """The fractions of predicted phases that were not observed."""
 
 
+@kernel_settings()
 def observe(
     composition: Any,
     error: Any = None,
@@ -63,7 +66,7 @@ def observe(
         raise InputError(f"composition must be shaped (..., phase, component), not {composition.shape}.")
     shape, dtype = composition.shape, composition.dtype
     return Observed(
-        composition=jnp.asarray(composition),
+        composition=jax.device_put(composition),
         error=_spread("error", np.nan if error is None else error, shape, dtype),
         measured=_spread("measured", measured, shape, bool),
         mode=None if mode is None else _spread("mode", mode, shape[:-1], dtype),
@@ -76,6 +79,7 @@ def observe(
     )
 
 
+@kernel_settings()
 def observe_values(values: Any, error: Any = None, *, weight: Any = 1.0, present: Any = True) -> Observed:
     """Plain values shaped ``(..., value)``, with relative errors. A model predicts an array like them."""
     (values,) = common_floats(values=values)
@@ -92,9 +96,11 @@ def _spread(name: str, values: Any, shape: tuple[int, ...], dtype: Any) -> Array
         n not in (1, m) for n, m in zip(array.shape[::-1], shape[::-1], strict=False)
     ):
         raise InputError(f"{name} must broadcast to the shape {shape}, but its shape is {array.shape}.")
-    return jnp.broadcast_to(array.astype(dtype), shape)
+    # NumPy spreads its own arrays, since JAX would compile that for each shape.
+    return jax.device_put(library_of(array).broadcast_to(array.astype(dtype), shape))
 
 
+@kernel_settings()
 def as_predicted(predicted: Any, observed: Observed) -> Predicted:
     """With every part that the observation needs, in its dtype."""
     if not isinstance(predicted, Predicted):

@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import real_array
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 from jaxdiag.misfit.problems import Problem, not_differentiable
 from jaxdiag.misfit.quadrature import adapt, relative, widths
@@ -33,6 +35,7 @@ class Posterior:
     status: Int[Array, ""]
 
     @property
+    @kernel_settings()
     def sd(self) -> Float[Array, " parameter"]:
         return jnp.sqrt(jnp.diag(self.covariance))
 
@@ -42,6 +45,7 @@ class Posterior:
             self.points, self.weights, real_array("probability", probability).astype(self.weights.dtype)
         )
 
+    @kernel_settings()
     def draws(self, key: Array, shape: tuple[int, int] = (4, 1000)) -> tuple[Array, Array, Array]:
         """Independent picks of the points, shaped ``(chain, draw, ...)``, with log prior and likelihood."""
         picks = jax.random.choice(key, len(self.weights), shape, p=self.weights)
@@ -52,7 +56,7 @@ class Posterior:
         return parameters, log_prior, log_likelihood
 
 
-@jax.jit
+@jit
 @partial(jax.vmap, in_axes=(1, None, None), out_axes=-1)
 def _quantile(values: Array, weights: Array, probability: Array) -> Array:
     order = values.argsort()
@@ -64,6 +68,7 @@ def _quantile(values: Array, weights: Array, probability: Array) -> Array:
     return jnp.where(jnp.isnan(held[-1]), jnp.nan, jnp.interp(probability, below, values))
 
 
+@kernel_settings()
 def posterior(problem: Problem, modes: Any, *, points: int = 96) -> Posterior:
     """Integrate the likelihood times the Bayes score's prior over the ranges.
 
@@ -83,7 +88,7 @@ def posterior(problem: Problem, modes: Any, *, points: int = 96) -> Posterior:
     return _posterior(problem, modes, points)
 
 
-@partial(jax.jit, static_argnums=2)
+@partial(jit, static=("count",))
 def _posterior(problem: Problem, modes: Array, count: int) -> Posterior:
     problem, modes = not_differentiable((problem, modes), "A posterior")
     shares, log_prior, log_likelihood = _adapted(

@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import common_floats, is_traced, real_array
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, flag
 from jaxdiag.misfit import bayes
 from jaxdiag.misfit.observations import Observed
@@ -35,7 +37,7 @@ class Problem:
     covered: Bool[Array, " parameter"]
     allow_missing: bool = field(metadata={"static": True})
 
-    @jax.jit  # so that the model is traced once, however often a fit calls it
+    @jit  # so that the model is traced once, however often a fit calls it
     def misfit(self, parameters: Parameters) -> Misfit:
         """Summed over assemblages or experiments."""
         return score(self.observed, self.forward(jnp.asarray(parameters, self.low.dtype)), self.scoring).sum()
@@ -46,11 +48,13 @@ class Problem:
             parameters, self.low, self.high, range_to_sigma=self.range_to_sigma, covered=self.covered
         )
 
+    @kernel_settings()
     def objective(self, parameters: Parameters, bayes: str | None) -> tuple[Array, Array]:
         """What a fit minimises, and its status."""
         misfit = self.misfit(parameters)
         return misfit.total - (self.log_prior(parameters) if bayes == "objective" else 0), misfit.status
 
+    @kernel_settings()
     def log_likelihood(self, parameters: Parameters) -> Float[Array, ""]:
         """Normal, with errors of one sd: half the wChi terms, and the two penalties whole.
 
@@ -62,23 +66,28 @@ class Problem:
         unusable = misfit.status & int(UNDEFINED & ~Status.BAD_PREDICTION) != 0
         return jnp.where(self.admits(misfit.status) | unusable, value, -jnp.inf)
 
+    @kernel_settings()
     def constrain(self, logits: Parameters) -> Parameters:
         return self.at(jax.nn.sigmoid(logits))
 
+    @kernel_settings()
     def unconstrain(self, parameters: Parameters) -> Parameters:
         return jax.scipy.special.logit(jnp.clip(self.shares(parameters), 1e-6, 1 - 1e-6))
 
+    @kernel_settings()
     def log_density(self, logits: Parameters) -> Float[Array, ""]:
         """The log posterior of the unconstrained parameters, for a sampler such as BlackJAX's."""
         parameters = self.constrain(logits)
         log_jacobian = (jax.nn.log_sigmoid(logits) + jax.nn.log_sigmoid(-logits)).sum()
         return self.log_likelihood(parameters) + self.log_prior(parameters) + log_jacobian
 
+    @kernel_settings()
     def at(self, shares: Array) -> Array:
         """The parameters at these shares of their ranges. From the nearer end, so that both are exact."""
         width = self.high - self.low
         return jnp.where(shares < 0.5, self.low + shares * width, self.high - (1 - shares) * width)
 
+    @kernel_settings()
     def shares(self, parameters: Any) -> Array:
         width = self.high - self.low
         offset = jnp.asarray(parameters, self.low.dtype) - self.low
@@ -92,6 +101,7 @@ class Problem:
         at_an_end = (jnp.minimum(shares, 1 - shares) < _NEAR_BOUND) & (self.high > self.low)
         return flag(at_an_end.any(), Status.ON_BOUND)
 
+    @kernel_settings()
     def checked(self, name: str, parameters: Any, ndim: int) -> Array:
         array = real_array(name, parameters)
         if array.ndim != ndim or array.shape[-1] != len(self.low) or not array.size:
@@ -131,6 +141,7 @@ def _refuse_derivative(what: str, *_: Any) -> Any:
     )
 
 
+@kernel_settings()
 def problem(
     forward: Callable[[Array], Any],
     observed: Observed,

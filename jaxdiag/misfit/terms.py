@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdiag._core.compiled import jit
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, any_member, flag, nan_where
 from jaxdiag.misfit.forms import discrepancy, form_named, is_usable
 from jaxdiag.misfit.observations import Observed, as_predicted, fractions
@@ -48,9 +50,11 @@ class Misfit:
     status: Int[Array, "..."]
 
     @property
+    @kernel_settings()
     def total(self) -> Float[Array, "..."]:
         return self.missed + self.extraneous + self.composition + self.mode
 
+    @kernel_settings()
     def sum(self) -> "Misfit":
         """Over all assemblages or experiments."""
         missed, extraneous, composition, mode = (getattr(self, term).sum() for term in TERMS)
@@ -78,7 +82,7 @@ def score(observed: Observed, predicted: Any, scoring: Scoring | None = None) ->
     return _score(observed, as_predicted(predicted, observed), scoring or Scoring())
 
 
-@jax.jit
+@jit
 def _score(observed: Observed, predicted: Any, scoring: Scoring) -> Misfit:
     dtype = observed.composition.dtype
     matched = observed.present & predicted.matched

@@ -10,6 +10,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.text import listing, suggestion
 from jaxdiag.misfit import Observed, Predicted, Problem, problem
 from jaxdiag.petrology import components as component_rules
@@ -50,6 +51,7 @@ class Comparison:
         self.problem.require_likelihood("A posterior")
 
 
+@kernel_settings()
 def compare(sample: Sample | Values, grid: Grid, options: Options | None = None) -> Comparison:
     """Arrays follow JAX's precision, so call it under ``jax.enable_x64`` for float64."""
     options = options or Options()

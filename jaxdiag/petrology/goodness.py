@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxdiag._core.compiled import jit
 from jaxdiag.misfit import Misfit, Predicted, Problem, terms
 from jaxdiag.misfit.observations import as_predicted
 
@@ -33,7 +34,7 @@ def details_at(problem: Problem, place: Any) -> Details:
     return jax.device_get(_compared(problem, place))
 
 
-@jax.jit
+@jit
 def _compared(problem: Problem, place: Any) -> Details:
     observed, scoring = problem.observed, problem.scoring
     predicted: Any = as_predicted(problem.forward(place), observed)

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag.petrology.grids import Grid
 
 _MOST_LIMBS = 5
@@ -56,10 +57,10 @@ def cells(grid: Grid, *, kept: int | None = None, components: Sequence[str] | No
         if len(limbs := np.array(grid.slots_of(name))) > 1:
             slots[..., limbs] = limbs[_paired(grid, limbs, rows)]
     corners = jax.tree.map(
-        lambda table: jnp.asarray(table[rows[..., None], slots[..., : table.shape[1]]]),
+        lambda table: table[rows[..., None], slots[..., : table.shape[1]]],
         at_points(grid, kept, components),
     )
-    return Cells(jnp.asarray(grid.pressure[nodes[:, 0]]), jnp.asarray(grid.temperature[nodes[0]]), corners)
+    return jax.device_put(Cells(grid.pressure[nodes[:, 0]], grid.temperature[nodes[0]], corners))
 
 
 def _paired(grid: Grid, limbs: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -87,6 +88,7 @@ def _paired(grid: Grid, limbs: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return orders[np.argmin([cost(order) for order in orders], axis=0)]
 
 
+@kernel_settings()
 def interpolate(cells: Cells, pressure: Any, temperature: Any) -> Assemblage:
     """The phases at one pressure and temperature, by bilinear interpolation. Use ``vmap`` for many.
 

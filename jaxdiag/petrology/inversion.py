@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from jaxdiag import misfit
-from jaxdiag._core.compiled import make_room_for
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.status import Status
 from jaxdiag.misfit import Fits, Influence, Posterior, Problem
 from jaxdiag.petrology import scan
@@ -54,7 +54,7 @@ class Inversion:
     @property
     def goodness(self) -> Goodness:
         problem = self.comparison.problem
-        with jax.enable_x64(True):
+        with host_settings():
             nearby = neighbours(problem, self.conditions) if self.comparison.is_interpolated else []
             return goodness(problem, self.details, nearby)
 
@@ -78,7 +78,7 @@ class Inversion:
 
 def invert(sample: Sample | Values, grid: Grid, options: Options | None = None) -> Inversion:
     """Score the whole grid, refine its best minima by gradients, and find the uncertainty. In float64."""
-    with jax.enable_x64(True):
+    with host_settings():
         return solve(compare(sample, grid, options))
 
 
@@ -88,13 +88,7 @@ def bayes_use(comparison: Comparison) -> str | None:
     return "objective" if comparison.problem.is_likelihood else "rank"
 
 
-def _make_room_for(comparison: Comparison) -> None:
-    leaves, structure = jax.tree.flatten(comparison.problem)
-    make_room_for((structure, tuple(map(np.shape, leaves)), bayes_use(comparison)))
-
-
 def solve(comparison: Comparison) -> Inversion:
-    _make_room_for(comparison)
     problem, bayes = comparison.problem, bayes_use(comparison)
     nodes = scan.at_nodes(comparison)
     scanned = scan.within_ranges(comparison) if comparison.is_interpolated else nodes

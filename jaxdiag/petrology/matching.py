@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag.misfit import Observed, Predicted
 from jaxdiag.misfit.forms import form_named
 from jaxdiag.misfit.observations import fractions
@@ -36,6 +37,7 @@ class Names:
             raise InputError(f"extraneous must be 'volume' or 'mass', but it is {self.extraneous!r}.")
 
 
+@kernel_settings()
 def match(names: Names, observed: Observed, assemblage: Assemblage) -> Predicted:
     """One assemblage's prediction for each observed phase. A phase is predicted if its mode is above 0."""
     fraction = assemblage.volume if names.extraneous == "volume" else assemblage.mass

@@ -10,6 +10,7 @@ import numpy as np
 import periodictable
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag.misfit.observations import fractions
 
 ZERO_CELSIUS = 273.15
@@ -48,11 +49,13 @@ def molar_mass(component: str) -> float:
     raise InputError(f"{component!r} is not a chemical formula, so its mass cannot be turned into moles.")
 
 
+@kernel_settings()
 def mole_fractions(masses: Any, components: Sequence[str]) -> Any:
     """From masses such as wt%, along the last axis."""
     return fractions(_as_floats(masses) / _molar_masses(masses, components), np.array(True))
 
 
+@kernel_settings()
 def mass_fractions(moles: Any, components: Sequence[str]) -> Any:
     """From moles, along the last axis."""
     return fractions(_as_floats(moles) * _molar_masses(moles, components), np.array(True))

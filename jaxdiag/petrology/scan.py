@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from jaxdiag._core.blocks import padded_blocks
+from jaxdiag._core.compiled import jit
 from jaxdiag.misfit import Misfit, Problem
 from jaxdiag.petrology.comparison import Comparison
 
@@ -51,7 +52,7 @@ def within_ranges(comparison: Comparison) -> Scan:
     return _scored(problem, *np.meshgrid(*fine, indexing="ij"))
 
 
-@jax.jit
+@jit
 def _block(problem: Problem, places: Any, conditions: Any) -> tuple[Misfit, Any]:
     return jax.vmap(problem.misfit)(places), jax.vmap(problem.log_prior)(conditions)
 

@@ -7,10 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxdiag._core.settings import kernel_settings
+
 Divergence = Callable[[Array, Array], Array]
 """An elementwise ``f(p, shift)`` that compares ``p`` with ``p + shift``; it is 0 and flat at no shift."""
 
 
+@kernel_settings()
 def jensen_shannon(p: Array, shift: Array) -> Array:
     """p log2(p/m) + q log2(q/m), where q = p + shift and m is their mean.
 

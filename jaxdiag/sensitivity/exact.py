@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.blocks import map_pooled
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.inputs import (
     as_draws,
     as_rows,
@@ -70,7 +71,7 @@ def power_scaling(
     return _power_scaling(draws, log_density, log_weights, divergence)
 
 
-@partial(jax.jit, static_argnames="divergence")
+@partial(jit, static=("divergence",))
 def _power_scaling(
     draws: Array, log_density: Array, log_weights: Array | None, divergence: Divergence
 ) -> Sensitivity:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import (
     as_draws,
@@ -19,6 +20,7 @@ from jaxdiag._core.inputs import (
     working_dtype,
 )
 from jaxdiag._core.ordering import fast_order, take
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 from jaxdiag.sensitivity.distances import larger_side
 from jaxdiag.sensitivity.divergence import Divergence, jensen_shannon
@@ -67,6 +69,7 @@ def weighted_distance(
     )
 
 
+@kernel_settings()
 def finite_step(
     draws: ArrayLike, log_density: ArrayLike, *, alpha: ArrayLike, divergence: Divergence = jensen_shannon
 ) -> FiniteStep:
@@ -100,14 +103,14 @@ def power_weights(term: Array, exponent: Array, dtype: np.dtype) -> tuple[Array,
     return log_weights, nan_where(status, UNDEFINED, k), jnp.where(status == 0, tail_status, status)
 
 
-@partial(jax.jit, static_argnames="divergence")
+@partial(jit, static=("divergence",))
 def _weighted_distance(draws: Array, log_weights: Array, divergence: Divergence) -> Distance:
     clean, status = clean_log_weights(log_weights.ravel().astype(working_dtype(draws, log_weights)))
     result = _distances(draws, clean[None], status[None], divergence)
     return jax.tree.map(lambda field: field.reshape(draws.shape[2:]), result)
 
 
-@partial(jax.jit, static_argnames="divergence")
+@partial(jit, static=("divergence",))
 def _finite_step(draws: Array, log_density: Array, exponent: Array, divergence: Divergence) -> FiniteStep:
     dtype = working_dtype(draws, log_density)
     log_weights, k, status = jax.vmap(lambda term: power_weights(term, exponent, dtype))(as_rows(log_density))

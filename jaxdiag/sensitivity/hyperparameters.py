@@ -11,6 +11,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from jaxdiag._core.compiled import jit, temporary_jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import (
     as_log_values,
@@ -20,6 +21,7 @@ from jaxdiag._core.inputs import (
     real_array,
     working_dtype,
 )
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import Status, flag
 from jaxdiag.sensitivity.jackknife import base_weights
 from jaxdiag.sensitivity.slopes import Directions, Slope, SummarySlopes, reshaped, summary_derivatives
@@ -28,6 +30,7 @@ from jaxdiag.sensitivity.summaries import about_origin, as_probabilities
 _NUDGE = 0.01
 
 
+@kernel_settings()
 def hyperparameter_gradient(
     draws: ArrayLike,
     log_density: Callable[[Any], ArrayLike],
@@ -64,9 +67,8 @@ def hyperparameter_gradient(
         return as_log_values("log_density's result", log_density(unflatten(values)), centred, scalar=True)
 
     scores = jnp.where(jnp.isfinite(total(flat))[..., None], jax.jacfwd(total)(flat), jnp.nan)
-    result = score_slopes(
-        centred, origin, scores, None, _cuts_off(total, flat), as_probabilities(probabilities)
-    )
+    is_bound = temporary_jit(partial(_cuts_off, total))(flat)
+    result = score_slopes(centred, origin, scores, None, is_bound, as_probabilities(probabilities))
     places = unflatten(jnp.arange(flat.size, dtype=flat.dtype))
     return jax.tree.map(lambda place: _columns(result, place.astype(jnp.int32)), places)
 
@@ -93,7 +95,7 @@ def _cuts_off(log_density: Callable[[Array], Array], flat: Float[Array, " h"]) -
     return lost.reshape(2, -1).any(axis=0)
 
 
-@partial(jax.jit, static_argnames="probabilities")
+@partial(jit, static=("probabilities",))
 def score_slopes(
     draws: Array,
     origin: Array,

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
+from jaxdiag._core.compiled import temporary_jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import check_tree_of_draws, clean_log_weights, working_dtype
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
@@ -60,7 +61,10 @@ def moment_match(
         sd 5
     """
     check_power(alpha)
-    draws = jax.tree.map(jnp.asarray, check_tree_of_draws(draws))
+    return temporary_jit(partial(_moment_match, log_densities, batch_size))(check_tree_of_draws(draws), alpha)
+
+
+def _moment_match(log_densities: Callable[[Any], Any], batch_size: int, draws: Any, alpha: Array) -> Matched:
     shape = jax.tree.leaves(draws)[0].shape[:2]
     start, rebuild = _as_points(draws)
 

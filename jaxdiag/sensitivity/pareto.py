@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import as_log_values, clean_log_weights, real_array, working_dtype
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import Status, flag, nan_where
 
 GOOD_PARETO_K, MAX_PARETO_K = 0.5, 0.7
@@ -30,11 +32,13 @@ class SmoothedWeights:
     """Bits of :class:`jaxdiag.Status`; 0 is clean."""
 
     @property
+    @kernel_settings()
     def weights(self) -> Float[Array, "chain draw"]:
         """The weights, summing to 1."""
         return jax.nn.softmax(self.log_weights, axis=(-2, -1))
 
     @property
+    @kernel_settings()
     def ess(self) -> Float[Array, ""]:
         """The importance ESS, 1/Σw². It does not allow for autocorrelation."""
         return 1 / (self.weights**2).sum(axis=(-2, -1))
@@ -59,7 +63,7 @@ def pareto_smooth(log_weights: ArrayLike, *, tail: int | None = None) -> Smoothe
     return _pareto_smooth(as_log_values("log_weights", values, values, scalar=True), tail)
 
 
-@partial(jax.jit, static_argnames="tail")
+@partial(jit, static=("tail",))
 def _pareto_smooth(log_weights: Array, tail: int | None) -> SmoothedWeights:
     raw, status = clean_log_weights(log_weights.ravel().astype(working_dtype(log_weights)))
     smoothed, k, tail_status = smooth(raw, tail)

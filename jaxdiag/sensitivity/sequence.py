@@ -11,9 +11,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import as_log_values, as_rows, check_draws, is_traced, real_array, working_dtype
 from jaxdiag._core.ordering import fast_order, take
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, nan_where
 from jaxdiag.sensitivity import summaries
 from jaxdiag.sensitivity.distances import Distances, distances
@@ -48,6 +50,7 @@ class PowerSequence:
     """Its status includes that of the weights."""
 
 
+@kernel_settings()
 def reweighted(
     draws: ArrayLike,
     log_weights: ArrayLike,
@@ -73,6 +76,7 @@ def reweighted(
     return _reweighted(*summaries.about_origin(both), log_weights, summaries.as_probabilities(probabilities))
 
 
+@kernel_settings()
 def power_sequence(
     draws: ArrayLike,
     log_density: ArrayLike,
@@ -105,7 +109,7 @@ def power_sequence(
     return _power_sequence(draws, origin, log_density, powers - 1, summaries.as_probabilities(probabilities))
 
 
-@partial(jax.jit, static_argnames="probabilities")
+@partial(jit, static=("probabilities",))
 def _power_sequence(
     draws: Array, origin: Array, log_density: Array, exponents: Array, probabilities: tuple[float, ...]
 ) -> PowerSequence:
@@ -123,7 +127,7 @@ def _power_sequence(
     return jax.vmap(at)(exponents)
 
 
-@partial(jax.jit, static_argnames="probabilities")
+@partial(jit, static=("probabilities",))
 def _reweighted(
     draws: Array, origin: Array, log_weights: Array, probabilities: tuple[float, ...]
 ) -> Reweighted:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.inputs import (
     as_rows,
     as_terms_and_weights,
@@ -129,7 +130,7 @@ def reshaped(result: Slope, statistic: tuple[int, ...], terms: tuple[int, ...]) 
     return Slope(result.estimate.reshape(statistic), *fields)
 
 
-@partial(jax.jit, static_argnames="probabilities")
+@partial(jit, static=("probabilities",))
 def _summary_slopes(
     draws: Array,
     origin: Array,
@@ -214,7 +215,7 @@ def _of_one_variable(
     return _blanked(estimate, unit * value, unit * error, status | flag(jumps, Status.NO_DERIVATIVE)[:, None])
 
 
-@partial(jax.jit, static_argnames="statistic")
+@partial(jit, static=("statistic",))
 def _slope(draws: Any, log_density: Array, log_weights: Array | None, statistic: Statistic) -> Slope:
     chains, length = log_density.shape[:2]
     dtype = working_dtype(*jax.tree.leaves(draws), log_density, log_weights)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.inputs import as_draws, as_rows, clean_variable, working_dtype
 from jaxdiag._core.precision import relative_step
 from jaxdiag._core.status import Status, any_member, flag, nan_where
@@ -36,7 +37,7 @@ def whiten(draws: ArrayLike) -> Whitened:
     return _whiten(as_draws(draws))
 
 
-@jax.jit
+@jit
 def _whiten(draws: Array) -> Whitened:
     dtype = working_dtype(draws)
     rows, status = jax.vmap(lambda x: clean_variable(x, dtype))(as_rows(draws))

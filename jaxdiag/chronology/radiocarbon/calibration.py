@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.either import held, library_of
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import common_floats, is_traced
@@ -88,4 +89,4 @@ def in_window(curve: Curve, *values: Any, f14c: bool, cells: int) -> Calibrated:
     return Calibrated(curve.start + curve.step * start.astype(dtype), log_density, status, curve.step)
 
 
-in_window_compiled = jax.jit(in_window, static_argnames=("f14c", "cells"))
+in_window_compiled = jit(in_window, static=("f14c", "cells"))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import common_floats, included_members, is_traced, real_array
 from jaxdiag._core.status import UNDEFINED, Status, nan_where
@@ -120,7 +121,7 @@ def _count_members(date: list[Any], gaps: Any) -> int:
     return age.size
 
 
-@partial(jax.jit, static_argnames=("f14c", "cells"))
+@partial(jit, static=("f14c", "cells"))
 def _on_one_curve(
     curve: Curve,
     date: list[Array],
@@ -147,7 +148,7 @@ def _on_one_curve(
     return Combined(**vars(result), date=date_of_event)
 
 
-@partial(jax.jit, static_argnames="f14c")
+@partial(jit, static=("f14c",))
 def against_curve(
     curve: Curve, years: Float[Array, "... year"], *values: Float[Array, "..."], f14c: bool
 ) -> tuple[Comparison, Int[Array, "..."]]:
@@ -158,7 +159,7 @@ def against_curve(
     return seen, likelihood.placement(date, seen, at_end)
 
 
-@jax.jit
+@jit
 def multiply(
     seen: Comparison,
     shares: Bool[Array, "reservoir member"],

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.either import library_of
 from jaxdiag._core.inputs import common_floats
 from jaxdiag._core.status import Status
@@ -151,7 +152,7 @@ def log_likelihood(
     return _log_likelihood(as_curve(curve), *arrays, f14c=f14c)
 
 
-@partial(jax.jit, static_argnames="f14c")
+@partial(jit, static=("f14c",))
 def _log_likelihood(
     curve: Curve, years: Array, age: Array, error: Array, delta_r: Array, delta_r_error: Array, *, f14c: bool
 ) -> Array:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.inputs import common_floats, included_members
 from jaxdiag.agreement import Pooled
 from jaxdiag.agreement.chi_squared import member_shape, pool
@@ -27,7 +28,7 @@ def r_combine(age: Any, error: Any, *, questioned: Any = None) -> Pooled:
     return _r_combine(age, error, included_members(questioned, member_shape(age, error)))
 
 
-@jax.jit
+@jit
 def _r_combine(age: Array, error: Array, included: Array) -> Pooled:
     usable = jnp.isfinite(age) & jnp.isfinite(error) & included
     # Ages from the youngest change only F14C's scale, and keep it near 1.

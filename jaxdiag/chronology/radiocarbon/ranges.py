@@ -9,8 +9,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.either import held, library_of, repeat
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import kernel_settings
 
 ONE_SIGMA, TWO_SIGMA = math.erf(1 / math.sqrt(2)), math.erf(2 / math.sqrt(2))
 _HALVINGS = 14
@@ -59,28 +61,34 @@ class Calibrated:
     step: float = field(metadata={"static": True})
 
     @property
+    @kernel_settings()
     def years(self) -> Float[Array, "... grid"]:
         return self.start[..., None] + self.step * jnp.arange(
             self.log_density.shape[-1], dtype=self.start.dtype
         )
 
     @property
+    @kernel_settings()
     def density(self) -> Float[Array, "... grid"]:
         undefined = jnp.isnan(self.log_density)
         return jnp.where(undefined, jnp.nan, jnp.exp(jnp.where(undefined, 0.0, self.log_density)))
 
     @property
+    @kernel_settings()
     def mean(self) -> Float[Array, "..."]:
         return self.start + self.step * moments(self.log_density)[0]
 
     @property
+    @kernel_settings()
     def sd(self) -> Float[Array, "..."]:
         return self.step * moments(self.log_density)[1]
 
     @property
+    @kernel_settings()
     def median(self) -> Float[Array, "..."]:
         return self.start + self.step * moments(self.log_density)[2]
 
+    @kernel_settings()
     def ranges(self, probability: float = TWO_SIGMA, *, slots: int = 16) -> Ranges:
         """The shortest set of years that holds ``probability``. Its ends are differentiable."""
         if not 0 < probability < 1 or slots < 1:
@@ -119,7 +127,7 @@ def _shape(log_density: Float[Array, " grid"]) -> tuple[_Shape, Bool[Array, ""]]
     return _Shape(height, inside, left, right, xp.pad(xp.cumsum(left + right) / 2, (1, 0))), defined
 
 
-@jax.jit
+@jit
 def moments(log_density: Float[Array, "... grid"]) -> tuple[Array, Array, Array]:
     """The mean, sd and median, in steps from the first point."""
     return jnp.vectorize(moments_of_one, signature="(n)->(),(),()")(log_density)
@@ -141,7 +149,7 @@ def moments_of_one(log_density: Any) -> tuple[Array, Array, Array]:
     return mean, sd, median
 
 
-@partial(jax.jit, static_argnums=2)
+@partial(jit, static=("slots",))
 def highest_density(log_density: Float[Array, "... grid"], probability: ArrayLike, slots: int) -> Ranges:
     """Ranges in steps from the first point."""
     rows = log_density.reshape(-1, log_density.shape[-1])

@@ -12,7 +12,9 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdiag._core.blocks import padded_blocks
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.inputs import check_broadcast, real_array
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.status import UNDEFINED, Status
 from jaxdiag.chronology.radiocarbon.calibration import (
     cells_needed,
@@ -122,7 +124,7 @@ def describe(distributions: Sequence[Density]) -> list[Summary]:
     results: list[Any] = [None] * len(distributions)
     widths = padded_size(np.array([len(each.values) for each in distributions]), 128)
     few = len(widths) <= _FEW
-    with jax.enable_x64(True):
+    with host_settings():
         for rows, cells in _blocks(widths, few):
             logs = np.full((len(rows), cells), -np.inf)
             for line, row in zip(logs, rows, strict=True):
@@ -142,7 +144,7 @@ def _each_calibrated(
     columns = [x.ravel() for x in np.broadcast_arrays(*(np.asarray(x, float) for x in date))]
     results: list[Any] = [None] * len(columns[0])
     few = len(results) <= _FEW
-    with jax.enable_x64(True), np.errstate(all="ignore"):
+    with host_settings(), np.errstate(all="ignore"):
         curve, kernel = (
             (jax.device_get(curve), in_window) if few else (jax.device_put(curve), in_window_compiled)
         )
@@ -176,7 +178,7 @@ def _in_steps(log_density: Any, slots: int) -> tuple[tuple[np.ndarray, ...], lis
     return jax.tree.map(lambda leaf: leaf[None], found)
 
 
-@partial(jax.jit, static_argnums=1)
+@partial(jit, static=("slots",))
 def _in_steps_compiled(log_density: Array, slots: int) -> tuple[tuple[Array, ...], list[Ranges]]:
     levels = jnp.array([ONE_SIGMA, TWO_SIGMA], log_density.dtype)
     both = jax.vmap(lambda level: highest_density(log_density, level, slots))(levels)

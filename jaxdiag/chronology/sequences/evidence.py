@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.sums import dot
 
 NEVER = -1e9
@@ -60,7 +61,7 @@ class Marginals(NamedTuple):
         return self._replace(pairs=self.log_evidence, log_contained=self.log_evidence)
 
 
-@jax.jit
+@jit
 def marginals(
     log_masses: Float[Array, "event cell"], edges: Float[Array, " edge"], order: Arrangement
 ) -> Marginals:

@@ -89,12 +89,24 @@ class Solver:
         state = _State(
             self, kept, np.zeros(len(self.problem.readings)) if shifts is None else shifts, powers, xp
         )
-        passes: list[list[list[Marginals]]] = [[], []]
-        for node, scores in enumerate(self.scores):
-            progress(stage, node / len(self.scores) if len(self.scores) > 1 else None)
-            for with_factors, found in enumerate(passes):
-                found.append([m.without_squares() for m in state.at(scores, bool(with_factors))])
-        return state.solution(*passes)
+        # Each node is passed over twice: as it is, and then with every date's factor f.
+        passes = np.repeat(self.scores, 2, axis=0), np.tile([False, True], len(self.scores))
+
+        def one_pass(arguments: tuple[Any, Any]) -> list[Marginals]:
+            return [part.without_squares() for part in state.at(*arguments)]
+
+        if xp is np:
+            each = []
+            for done, arguments in enumerate(zip(*passes, strict=True)):
+                progress(stage, done // 2 / len(self.scores) if len(self.scores) > 1 else None)
+                each.append(one_pass(arguments))
+            found = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+        else:
+            # Without the checkpoint, a derivative would keep the squares of every pass.
+            found = jax.lax.map(jax.checkpoint(one_pass), passes)
+        plain = jax.tree.map(lambda leaf: leaf[0::2], found)
+        with_factors = jax.tree.map(lambda leaf: leaf[1::2], found)
+        return state.solution(plain, with_factors)
 
     def each_node(
         self, kept: frozenset[Reading], solution: Solution
@@ -202,37 +214,32 @@ class _State:
             log_offset_f,
         )
 
-    def at(self, scores: np.ndarray, with_factors: bool) -> list[Marginals]:
+    def at(self, scores: np.ndarray, with_factors: Any) -> list[Marginals]:
         found = []
         for layer in self.layers:
             logs = layer.readings.log_likelihood(
                 layer.shifts, layer.uses @ scores, layer.uses.any(axis=1), self.powers, self.xp
             )
-            if with_factors:
-                logs = logs + layer.log_f + layer.owns[:, None] * layer.log_offset_f
-            arguments = layer.log_fixed + layer.in_slots @ logs, layer.edges, layer.order
-            found.append(jax.device_get(marginals(*arguments)) if self.xp is np else _recomputed(*arguments))
-        return found
+            factors = layer.log_f + layer.owns[:, None] * layer.log_offset_f
+            logs = self.xp.where(with_factors, logs + factors, logs)
+            found.append(marginals(layer.log_fixed + layer.in_slots @ logs, layer.edges, layer.order))
+        return jax.device_get(found) if self.xp is np else found
 
     def log_node_priors(self) -> Any:
         return -self.powers.prior * (self.solver.scores**2).sum(axis=1) / 2
 
-    def solution(self, plain: list[list[Marginals]], with_factors: list[list[Marginals]]) -> Solution:
+    def solution(self, plain: list[Marginals], with_factors: list[Marginals]) -> Solution:
+        """From each part's marginals, whose fields have a first axis of nodes."""
         xp, used = self.xp, {uncertain_reservoir(reading.date) for reading in self.kept}
         logs, factor_logs = (
-            xp.stack([sum(m.log_evidence for m in node) for node in nodes]) + self.log_node_priors()
-            for nodes in (plain, with_factors)
+            sum(part.log_evidence for part in parts) + self.log_node_priors()
+            for parts in (plain, with_factors)
         )
         log_node_f = ((math.log(2) - self.solver.scores**2) / 2) * [each in used for each in self.shared]
         total = self._log_sum(logs)
         nodes = xp.exp(logs - total)
-        events, boundaries = (
-            [
-                xp.tensordot(nodes, xp.stack([getattr(node[i], field) for node in plain]), 1)
-                for i in range(len(self.layers))
-            ]
-            for field in ("events", "boundaries")
-        )
+        events = [xp.tensordot(nodes, part.events, 1) for part in plain]
+        boundaries = [xp.tensordot(nodes, part.boundaries, 1) for part in plain]
         agreement = {}
         reservoirs = {r: nodes @ np.exp(log_node_f[:, i]) for i, r in enumerate(self.shared) if r in used}
         for layer, posterior in zip(self.layers, events, strict=True):
@@ -250,9 +257,3 @@ class _State:
 
     def _log_sum(self, logs: Any) -> Any:
         return logs.max() + self.xp.log(self.xp.exp(logs - logs.max()).sum())
-
-
-@jax.jit
-@jax.checkpoint  # a derivative would otherwise keep every node's squares
-def _recomputed(log_masses: Any, edges: Any, order: Arrangement) -> Marginals:
-    return marginals(log_masses, edges, order).without_squares()

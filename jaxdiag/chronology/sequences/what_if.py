@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxdiag._core.compiled import temporary_jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress
+from jaxdiag._core.settings import host_settings
 from jaxdiag.chronology.model import DeltaR
 from jaxdiag.chronology.outcome import Outcome, totals
 from jaxdiag.chronology.sequences.arrangement import check_order
@@ -66,12 +69,15 @@ def influences(
         own = [at.agreement[r] for r in readings] + [at.reservoirs[r] for r in reservoirs]
         return jnp.concatenate([*means, both / math.sqrt(outcome.count), jnp.array(own)])
 
-    with jax.enable_x64(True):
+    # Step by step, JAX would compile each operation for this model's shapes, and keep them all.
+    linearised = temporary_jit(partial(jax.vjp, quantities))
+    backward = temporary_jit(lambda pull_back, direction: pull_back(direction))
+    with host_settings():
         progress(f"{problem.title}, derivatives", None)
-        _, pull_back = jax.vjp(quantities, jnp.zeros(len(problem.readings)), jnp.zeros(2))
+        _, pull_back = linearised(np.zeros(len(problem.readings)), np.zeros(2))
         for (name, kind), direction in zip(labels, np.eye(len(labels)), strict=True):
             progress(f"{problem.title}, the derivatives of {name!r}", direction.argmax() / len(labels))
-            by_date, by_power = jax.device_get(pull_back(jnp.array(direction)))
+            by_date, by_power = jax.device_get(backward(pull_back, direction))
             for cause, *numbers in _causes(problem.readings, by_date):
                 yield Influence(name, kind, names[cause], getattr(cause, "kind", "Delta_R"), *numbers)
             if kind == "Boundary":
@@ -108,7 +114,7 @@ def left_out(
             continue
         beside = next(part.readings for part in problem.parts if reading in part.readings)
         is_alone = not any(other in kept and other.slot == reading.slot for other in beside)
-        with jax.enable_x64(True):
+        with host_settings():
             without = solver.solve(kept)
             chance = solver.chance_in_place(reading, kept, without) if is_alone else math.nan
         moved = boundary_moments(solver, without)[0] - before

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.status import UNDEFINED, Status
 from jaxdiag.misfit import Posterior
 
@@ -17,7 +18,7 @@ def from_quadrature(posterior: Posterior, names: Sequence[str], *, seed: int = 0
         raise InputError(f"Give one name for each of the {len(posterior.mean)} parameters, not {len(names)}.")
     if posterior.status & int(UNDEFINED):
         raise InputError(f"The posterior is undefined: its status is {Status(int(posterior.status)).name}.")
-    with jax.enable_x64(True):
+    with host_settings():
         parameters, log_prior, log_likelihood = map(np.asarray, posterior.draws(jax.random.key(seed)))
     groups = {
         "posterior": dict(zip(names, np.moveaxis(parameters, -1, 0), strict=True)),

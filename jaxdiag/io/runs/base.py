@@ -13,6 +13,7 @@ from jaxtyping import Array
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import check_tree_of_draws, is_traced
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.text import listing, suggestion
 from jaxdiag.io.fits.groups import SAMPLE_DIMS
 from jaxdiag.io.fits.roles import SUMMED, stored_name
@@ -95,7 +96,7 @@ class Run(abc.ABC):
 
     def precision(self) -> AbstractContextManager[Any]:
         """The mode that the sampler ran in. A model need not work in the other."""
-        return jax.enable_x64(any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(self.draws)))
+        return host_settings(x64=any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(self.draws)))
 
     def to_datatree(self, *, log_densities: bool = True) -> xr.DataTree:
         """The draws, and each term's log density at every draw, in ArviZ's layout."""

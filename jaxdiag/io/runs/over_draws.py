@@ -7,6 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxdiag._core.compiled import temporary_jit
+from jaxdiag._core.settings import kernel_settings
+
 _VALUES_AT_ONCE = 2**24
 
 
@@ -17,20 +20,22 @@ def one_draw(draws: Any) -> Any:
 def block_size(function: Callable[[Any], Any], draws: Any) -> int:
     """How many draws to take at once, from all that the function computes on the way for one."""
     count = math.prod(jax.tree.leaves(draws)[0].shape[:2])
-    values = _values_in(jax.make_jaxpr(function)(one_draw(draws)))
+    values = _values_in(jax.make_jaxpr(function)(one_draw(draws)).eqns)
     return math.ceil(count / math.ceil(count / max(1, _VALUES_AT_ONCE // max(1, values))))
 
 
-def _values_in(program: Any) -> int:
-    steps = getattr(program, "eqns", ())
+def _values_in(steps: Any) -> int:
     own = sum(getattr(result.aval, "size", 0) for step in steps for result in step.outvars)
-    return own + sum(_values_in(inner) for step in steps for inner in step.params.values())
+    # A loop or a call has a program among its parameters.
+    inner = (getattr(parameter, "eqns", ()) for step in steps for parameter in step.params.values())
+    return own + sum(map(_values_in, inner))
 
 
+@kernel_settings()
 def over_draws(function: Callable[[Any], Any], draws: Any, shrink: Callable[[Any], Any] = lambda x: x) -> Any:
     """NumPy results shaped (chain, draw, ...). ``shrink`` sees each block of them before it is kept."""
     shape = jax.tree.leaves(draws)[0].shape[:2]
-    count, size, compiled = math.prod(shape), block_size(function, draws), jax.jit(jax.vmap(function))
+    count, size, compiled = math.prod(shape), block_size(function, draws), temporary_jit(jax.vmap(function))
     pooled = jax.tree.map(lambda leaf: np.asarray(leaf).reshape(count, *leaf.shape[2:]), draws)
     results = None
     for start in range(0, count, size):

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
+from jaxdiag._core.settings import host_settings
 from jaxdiag.petrology import Inversion
 from jaxdiag.petrology.oxides import ZERO_CELSIUS
 from jaxdiag.plot.common import AS_TEXT, given_or_new, label
@@ -20,7 +21,8 @@ def misfit(
 ) -> Axes:
     """Plot the report's only sample, or the one named. ``zoom`` shows just the surroundings of the refits."""
     fit, ax = report.fit_of(sample), given_or_new(ax)
-    scan, total = fit.scan, np.ma.masked_where(~fit.searched, fit.scan.misfit.total).astype(float)
+    scan = fit.scan
+    total = np.ma.masked_invalid(np.where(fit.searched, scan.misfit.total, np.nan))  # a failed node is NaN
     x, y = scan.temperature - ZERO_CELSIUS, scan.pressure / 1000
     least = max(total.min(), 1e-9 * total.max(), 1e-12)
     most = min(total.max(), 100 * least) if zoom else total.max()
@@ -28,7 +30,7 @@ def misfit(
         "norm": LogNorm(least, max(most, 1.01 * least), clip=True),
         "cmap": "YlGnBu",
     }
-    shades = np.ma.masked_invalid(total).clip(least)
+    shades = total.clip(least)
     if x.ndim == 2 and min(x.shape) > 1:
         drawn: Any = ax.pcolormesh(x, y, shades, shading="nearest", rasterized=True, **colours)
         ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()), facecolor="0.75")
@@ -69,7 +71,7 @@ def _mark_fit(ax: Axes, fit: Inversion) -> None:
     if len(fit.refitted):
         mark(fit.refitted, ".", color=_REFITS, markersize=2, alpha=0.5, label=f"{len(fit.refitted):,} refits")
     if fit.posterior:
-        with jax.enable_x64(True):
+        with host_settings():
             draws = np.asarray(fit.posterior.draws(jax.random.key(0), (1, 1000))[0][0])
         mark(draws, ".", color=_POSTERIOR, markersize=2, alpha=0.6, zorder=1.9, label="the posterior")
     if fit.comparison.options.bayes or fit.posterior is not None:

@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.status import UNDEFINED, Status
 from jaxdiag.agreement import CONVERGENCE_THRESHOLD, THRESHOLD, combination_threshold
 from jaxdiag.chronology.model import POOLED
@@ -150,7 +150,7 @@ def _event_verdict(entry: Entry) -> str:
 
 @functools.cache
 def _threshold(members: int) -> float:
-    with jax.enable_x64(True):
+    with host_settings():
         return float(combination_threshold(members))
 
 

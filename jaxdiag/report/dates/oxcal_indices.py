@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.status import Status
 from jaxdiag._core.text import printable
 from jaxdiag.agreement import combine, index, overall
@@ -21,7 +22,7 @@ _MOST_CELLS = 2**24
 
 
 def recompute(result: OxcalResult) -> Outcome:
-    with jax.enable_x64(True):
+    with host_settings():
         entries = {item: _entry(item) for item in result.items if _is_shown(item)}
         for item in entries:
             if item.op in MULTIPLIED:

@@ -13,7 +13,6 @@ from jax.sharding import Mesh
 from rich.console import RenderableType
 from rich.text import Text
 
-from jaxdiag._core.compiled import make_room_for
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, as_names, counted, listing, printable
@@ -121,7 +120,6 @@ def batch(
 
 def _findings(fit: Fit, scaling: dict[str, Any], **shared: Any) -> Iterator[tuple[str, Any]]:
     """One at a time, so that a log density that cannot be used does not cost the convergence half."""
-    make_room_for(("fit", fit.size, tuple(map(len, fit.log_densities.values()))))
     mixing = convergence(fit, **shared)
     rows, flagged = mixing.table, not_ok(mixing.table)
     first, second = _worst(rows, convergence_verdicts.ADVICE), NOT_CHECKED

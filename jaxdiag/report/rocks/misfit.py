@@ -3,11 +3,11 @@
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-import jax
 import pandas as pd
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress, silent
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.text import check_known, listing, suggestion
 from jaxdiag.io.rocks.read import read_grid, read_samples
 from jaxdiag.petrology import Comparison, Grid, Inversion, Options, Sample, Samples, Values, compare
@@ -66,7 +66,7 @@ def pose(
     read = read_samples(observed, molar=molar, relative_errors=relative_errors)
     chosen, settings = _chosen(read, sample), _options(read, form, options)
     grid = grid if isinstance(grid, Grid) else read_grid(grid)
-    with jax.enable_x64(True):
+    with host_settings():
         comparisons = [compare(each, grid, settings) for each in chosen]
     if settings.model_error:
         _require_uncertainty(comparisons)
@@ -82,7 +82,7 @@ def _require_uncertainty(comparisons: list[Comparison]) -> None:
 def fitted(posed: Posed, progress: Progress) -> MisfitReport:
     fits: list[Inversion] = []
     count = len(posed.comparisons)
-    with jax.enable_x64(True):
+    with host_settings():
         for comparison in posed.comparisons:
             progress(f"Fitting {comparison.name}", len(fits) / count if count > 1 else None)
             fits.append(solve(comparison))

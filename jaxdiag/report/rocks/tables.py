@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import xarray as xr
 
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.status import UNDEFINED
 from jaxdiag.misfit.terms import TERMS, Comparison
 from jaxdiag.petrology import Inversion
@@ -65,7 +66,7 @@ def uncertainty_columns(fit: Inversion) -> dict[str, Any]:
 def _spread(fit: Inversion) -> tuple[str | None, np.ndarray, np.ndarray]:
     """The source, covariance and 95% ends: the posterior's if there is one, and otherwise the refits'."""
     if fit.posterior and not fit.posterior.status & int(UNDEFINED):
-        with jax.enable_x64(True):
+        with host_settings():
             return (
                 "posterior",
                 np.asarray(fit.posterior.covariance),

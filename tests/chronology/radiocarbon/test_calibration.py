@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from jaxdiag import InputError, Status, chronology
 from jaxdiag.chronology import CurvePoints, calibrate, summarise
+from jaxdiag.chronology.radiocarbon.curves import points_of
 from tests.chronology import oracles
 
 DATES = [(150, 20), (2450, 25), (9500, 45), (25_000, 150), (42_000, 1200)]
@@ -128,7 +129,7 @@ def test_a_window_that_is_too_narrow_gives_no_number():
 
 
 def test_a_curve_keeps_its_published_points_and_averages_those_within_a_step():
-    published = chronology.curves.points_of("intcal20")
+    published = points_of("intcal20")
     grid = chronology.curve(in_ages=True)
     on_grid = dict(zip(chronology.cal_bp(grid.years), -grid.value, strict=True))
     assert_allclose(on_grid[30_000], published.age[published.cal_bp == 30_000][0])

@@ -1,6 +1,8 @@
 """Each of NumPyro's traps, with a value worked by hand. log N(z | 0, 1) is −0.9189 − z²/2."""
 
 import math
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -226,3 +228,51 @@ def test_a_run_that_cannot_be_read_says_why():
     assert list(jd.report.convergence(mcmc).table.index) == ["layer.w[0]"]
     with pytest.raises(jd.InputError, match="but got dict"):
         jd.io.from_numpyro(mcmc.get_samples())
+
+
+def reparameterised():
+    mu = numpyro.sample("mu", dist.Normal(0, 1))
+    with handlers.reparam(config={"x": LocScaleReparam(0)}):
+        time.sleep(0.01)  # another thread would run now
+        x = numpyro.sample("x", dist.Normal(mu, 2))
+    numpyro.sample("y", dist.Normal(x), obs=0.0)
+
+
+def assert_numpyro_is_as_it_was():
+    sites = handlers.trace(handlers.seed(reparameterised, 0)).get_trace()
+    assert list(sites) == ["mu", "x_decentered", "x", "y"]
+    assert numpyro.primitives._PYRO_STACK == []
+
+
+def test_threads_read_models_at_once_and_leave_numpyro_as_it_was():
+    mcmc = held_at(reparameterised, mu=1.0, x_decentered=0.5)
+    alone = terms_of(mcmc)
+    assert alone["y"] == ("likelihood", near(-2.9189))
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(terms_of, [mcmc] * 4)) == [alone] * 4
+    assert_numpyro_is_as_it_was()
+
+
+def test_an_error_in_any_run_of_the_model_leaves_numpyro_as_it_was():
+    countdown = [math.inf]
+
+    def model():
+        reparameterised()
+        countdown[0] -= 1
+        if countdown[0] < 0:
+            raise KeyboardInterrupt
+
+    mcmc = held_at(model, mu=1.0, x_decentered=0.5)
+    for runs_before_it in range(4):  # as sampled, twice as written, and for the sampler's energy
+        countdown[0] = runs_before_it
+        with pytest.raises(KeyboardInterrupt):
+            jd.io.from_numpyro(mcmc)
+        assert_numpyro_is_as_it_was()
+
+
+def test_a_sampler_that_rounded_its_products_is_not_taken_for_a_changed_model():
+    def model():
+        rounding = 0.0 if jax.config.jax_default_matmul_precision == "highest" else 1.0  # as on a GPU
+        numpyro.sample("y", dist.Normal(numpyro.sample("mu", dist.Normal()) + rounding), obs=0.0)
+
+    assert terms_of(held_at(model, mu=0.0))["y"] == ("likelihood", near(-0.9189))

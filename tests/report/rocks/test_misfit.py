@@ -12,6 +12,7 @@ import jaxdiag as jd
 from jaxdiag.cli import main
 from jaxdiag.petrology import Phase, Samples
 from tests import rocks
+from tests.compiling import compilations
 
 
 @pytest.fixture
@@ -80,12 +81,20 @@ def test_phases_that_are_never_together_give_no_numbers_unless_one_may_be_missed
     assert any("out of order" in note for note in allowed.best["notes"])
 
 
-def test_kernels_are_freed_only_after_many_shapes(fitted, monkeypatch):
-    freed = []
-    monkeypatch.setattr("jax.clear_caches", lambda: freed.append(True))
-    monkeypatch.setattr("jaxdiag._core.compiled._compiled_shapes", set(range(12)))
-    fitted(Samples([rocks.sample(name=str(at)) for at in range(14)]), refits=0)
-    assert len(freed) == 1
+def test_many_samples_of_one_shape_compile_once(fitted):
+    fitted(rocks.sample(), refits=0)
+    with compilations() as compiled:
+        fitted(Samples([rocks.sample(name=str(at)) for at in range(14)]), refits=0)
+    assert compiled == []
+
+
+def test_a_grid_with_a_failed_node_is_plotted_on_the_scale_of_the_rest(fitted):
+    report = fitted(rocks.sample(), failed=[(4000, 800)])
+    figure = Figure()
+    shades = jd.plot.misfit(report, ax=figure.subplots()).collections[0]
+    figure.draw_without_rendering()
+    assert shades.norm.vmax == np.nanmax(report.fits[0].scan.misfit.total)
+    assert shades.get_array().mask[0, 0]
 
 
 def test_a_flat_misfit_or_a_bad_fit_is_not_a_pass(fitted):

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Array
 
+from jaxdiag._core.compiled import temporary_jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import is_traced
 
@@ -17,7 +18,6 @@ try:
     from numpyro import handlers
     from numpyro.distributions import biject_to
     from numpyro.infer import HMC, MCMC, BarkerMH
-    from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("This needs NumPyro. Install it with: pip install numpyro") from error
 
@@ -29,8 +29,11 @@ from jaxdiag.io.runs.numpyro.sites import Layout, assign_terms, layout_of
 from jaxdiag.io.runs.numpyro.traces import (
     Model,
     WholePlates,
+    constrain_fn,
     log_density,
+    potential_energy,
     trace_at,
+    unconstrain_fn,
     values_in,
     without_reparams,
     written_trace,
@@ -105,13 +108,22 @@ class NumpyroRun(Run):
         """In a notebook, a model's data or constants are easily replaced after the fit."""
         state = jax.device_get((self._last_state.z, self._last_state.potential_energy))
         position, then = jax.tree.map(lambda leaf: leaf[0], state) if np.ndim(state[1]) else state
-        now = float(jax.jit(partial(potential_energy, self._model, (), {}))(position))
-        if not abs(now - then) <= 0.1 + 1e-5 * abs(then):  # float32 sums differ with their order
-            raise InputError(
-                f"The model or its data have changed since the fit: the last draw's log density was "
-                f"{-then:.6g}, and is now {-now:.6g}. Restore them, or sample again. If that is only "
-                "rounding, use jd.io.from_numpyro(mcmc, verify=False)."
-            )
+
+        def energy(precision: str, position: Named) -> Array:
+            with jax.default_matmul_precision(precision):
+                return potential_energy(self._model, (), {}, position)
+
+        # On a GPU, the sampler may have used any of these, and their rounding is no change in the model.
+        energies = []
+        for precision in ("highest", "high", "default"):
+            energies.append(float(temporary_jit(partial(energy, precision))(position)))
+            if abs(energies[-1] - then) <= 0.1 + 1e-5 * abs(then):  # float32 sums differ with their order
+                return
+        raise InputError(
+            f"The model or its data have changed since the fit: the last draw's log density was "
+            f"{-then:.6g}, and is now {-energies[0]:.6g}. Restore them, or sample again. If that is only "
+            "rounding, use jd.io.from_numpyro(mcmc, verify=False)."
+        )
 
     def terms(self) -> dict[str, Term]:
         return self._terms
@@ -160,7 +172,7 @@ class NumpyroRun(Run):
             return [parameters_of(trace[name]["fn"]) for name in top_level]
 
         ends = jax.tree.map(lambda leaf: np.stack([leaf[0, 0], leaf[-1, -1]]), self.draws)
-        found = jax.device_get(jax.jit(jax.vmap(parameters))(ends))
+        found = jax.device_get(temporary_jit(jax.vmap(parameters))(ends))
         return {
             f"{stored_name(site)}.{name}": (site, name, value.reshape(()) if value.size == 1 else value)
             for site, values in zip(top_level, found, strict=True)

@@ -1,5 +1,6 @@
 """Run a NumPyro model at one draw: as it was sampled, or as it was written before any reparameterisation."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array
 from numpyro import handlers
+from numpyro.infer import util
 from numpyro.primitives import Messenger
 
 from jaxdiag._core.errors import InputError
@@ -14,6 +16,20 @@ from jaxdiag._core.errors import InputError
 Site = dict[str, Any]
 Trace = dict[str, Site]
 Model = Callable[[], Any]
+
+_lock = threading.RLock()
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """NumPyro has one stack of handlers for all threads, so two running models would mix their sites."""
+    with _lock:
+        yield
+
+
+potential_energy = _one_at_a_time()(util.potential_energy)
+constrain_fn = _one_at_a_time()(util.constrain_fn)
+unconstrain_fn = _one_at_a_time()(util.unconstrain_fn)
 
 
 class WholePlates(Messenger):
@@ -28,12 +44,13 @@ class WholePlates(Messenger):
 @contextmanager
 def without_reparams() -> Iterator[None]:
     """Switch off ``handlers.reparam``. It discards a site's distribution before an outer handler sees it."""
-    active = handlers.reparam.process_message
-    handlers.reparam.process_message = Messenger.process_message
-    try:
-        yield
-    finally:
-        handlers.reparam.process_message = active
+    with _one_at_a_time():
+        active = handlers.reparam.process_message
+        try:
+            handlers.reparam.process_message = Messenger.process_message
+            yield
+        finally:
+            handlers.reparam.process_message = active
 
 
 def is_latent(site: Site) -> bool:
@@ -45,6 +62,7 @@ def values_in(trace: Trace) -> dict[str, Any]:
     return {name: s["value"] for name, s in trace.items() if is_latent(s) or s["type"] == "deterministic"}
 
 
+@_one_at_a_time()
 def trace_at(model: Model, values: Mapping[str, Any]) -> Trace:
     """Only latent sites are set. Deterministic ones are computed again, so that gradients pass through."""
 

@@ -11,6 +11,7 @@ import xarray as xr
 from jaxdiag import sensitivity
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.precision import relative_step
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.status import Status
 from jaxdiag._core.text import Names, listing
 from jaxdiag.io.fits.groups import SAMPLE_DIMS, get_group
@@ -41,7 +42,7 @@ def derive(data: Any, quantities: Callable[[dict[str, Any]], Any] | Mapping[str,
     """
     fit = open_fit(data)
     if callable(quantities):
-        with jax.enable_x64(True):
+        with host_settings():
             quantities = over_draws(quantities, draws_for(quantities, fit.posterior))
     named = named_leaves(dict(quantities) if isinstance(quantities, xr.Dataset) else quantities, "derived")
     if not named:
@@ -64,7 +65,7 @@ def whiten(data: Any, var_names: Names | None = None) -> xr.DataTree:
         raise InputError(f"Cannot whiten {listing(broken)}: a draw is NaN or infinite. Leave it out.")
     if len(names) > (most := min(_MOST_WHITENED, math.prod(draws.shape[:2]) - 1)):
         raise InputError(f"Cannot whiten {len(names):,} elements: the limit for this fit is {most:,}.")
-    with jax.enable_x64(True):
+    with host_settings():
         result = jax.device_get(sensitivity.whiten(draws))
     varies = (result.status & Status.CONSTANT == 0) & (
         result.variances > result.loadings**2 @ _rounding(draws) ** 2

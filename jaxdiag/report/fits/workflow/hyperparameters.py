@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.text import Names, as_names, listing
 from jaxdiag.io.fits.roles import stored_name
 from jaxdiag.io.runs.base import Named, Run
@@ -61,7 +62,7 @@ def hyperparameters(
             lambda draw: _derivatives(run, draw, chosen, selection), run.draws
         )
     draws = selection.of(fit.posterior)
-    with jax.enable_x64(True):
+    with host_settings():
         moving = motions if motions.any() else None
         result = score_slopes(
             draws, np.zeros(draws.shape[2:]), scores, moving, cut_off.any(axis=(0, 1)), probabilities

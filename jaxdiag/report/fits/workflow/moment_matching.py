@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxdiag._core.compiled import temporary_jit
 from jaxdiag.io.fits.roles import stored_name
 from jaxdiag.io.runs.base import Run
 from jaxdiag.io.runs.over_draws import block_size, over_draws
@@ -28,12 +29,12 @@ def matcher(run: Run, selection: Selection) -> Matcher:
             where=scaled
         )
 
-    @jax.jit
+    @temporary_jit
     def variables(position: Any) -> Array:
         named = run.variables(space.as_draw(position))
         return selection.of_draw({stored_name(name): value for name, value in named.items()})
 
-    @jax.jit
+    @temporary_jit
     def moved(positions: Any, scaled: Array, alpha: Array) -> Matched:
         size = block_size(lambda position: log_densities(position, scaled), positions)
         return moment_match(positions, lambda p: log_densities(p, scaled), alpha=alpha, batch_size=size)

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxdiag import sensitivity
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.status import Status
 from jaxdiag._core.text import Names
 from jaxdiag.report.fits.draws.elements import Selection, select
@@ -53,7 +54,7 @@ def power_sequence(
     choice, selection = choose(fit, prior, likelihood), select(fit.posterior, var_names)
     draws, points, obstacle = selection.of(fit.posterior), [], None
     for component, total in choice.totals().items():
-        with jax.enable_x64(True):
+        with host_settings():
             result = sensitivity.power_sequence(draws, total, alphas=powers, probabilities=probabilities)
         rows = [jax.tree.map(lambda field, i=i: field[i], jax.device_get(result)) for i in range(len(powers))]
         points += [Point(component, a, r.weights, r.posterior) for a, r in zip(powers, rows, strict=True)]
@@ -100,7 +101,7 @@ def _better(
     moved, weights = match()(f"log_{point.component}", terms, point.alpha)
     if weights.status & Status.ON_BOUND:
         raise InputError(_BOUNDED)
-    with jax.enable_x64(True):
+    with host_settings():
         posterior = sensitivity.reweighted(
             draws, weights.log_weights, moved=moved, probabilities=probabilities
         )

@@ -11,6 +11,7 @@ import pandas as pd
 from rich.console import RenderableType
 from rich.text import Text
 
+from jaxdiag._core.settings import host_settings
 from jaxdiag._core.text import Names, listing, printable
 from jaxdiag.report.display.base import Readable
 from jaxdiag.report.display.layout import Table, View, columns, spaced, title
@@ -113,7 +114,7 @@ def slopes(
     choice = choose(fit, prior, likelihood)
     totals, parts = choice.totals(), []
     terms = np.stack(list(totals.values()), axis=-1)
-    with jax.enable_x64(True):
+    with host_settings():
         if var_names is not None or not statistics:
             draws, names = flatten_chosen(fit.posterior, var_names)
             result = jax.device_get(summary_slopes(draws, terms, probabilities=probabilities))
