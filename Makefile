@@ -5,19 +5,34 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 KERNEL_TESTS ?= $(addprefix tests/,core sensitivity convergence agreement chronology misfit parallel/test_blocks.py test_export.py)
 
-.PHONY: demo test test-slow test-optimised notebooks lint api bench device
+TESTS_fits := $(wildcard tests/*/fits) $(addprefix tests/,sensitivity convergence parallel io/runs)
+TESTS_dates := $(wildcard tests/*/dates) tests/agreement tests/chronology
+TESTS_rocks := $(wildcard tests/*/rocks) tests/misfit tests/petrology
+
+# What can differ between releases of JAX, NumPyro, xarray and ArviZ: every kernel and report run once, the
+# docstrings' examples, private APIs, devices, files of fits, and the comparisons with ArviZ.
+TESTS_versions := jaxdiag $(addprefix tests/,core test_export.py test_imports.py parallel io/fits io/runs \
+	convergence/test_against_arviz.py convergence/test_nested.py sensitivity/test_finite.py report/fits/test_psens.py)
+
+.PHONY: demo test test-slow test-all test-fits test-dates test-rocks test-versions notebooks lint api bench device
 
 demo: $(VENV)/.installed
 	$(BIN)/jaxdiag check jaxdiag/data/eight_schools.nc
 
 test: $(VENV)/.installed-test
-	$(PYTEST) --quick-compile -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: $(VENV)/.installed-test
-	$(PYTEST) --quick-compile -m slow
+	$(PYTEST) -m slow
 
-test-optimised: $(VENV)/.installed-test
+test-all: $(VENV)/.installed-test
 	$(PYTEST)
+
+test-fits test-dates test-rocks: test-%: $(VENV)/.installed-test
+	$(PYTEST) -m "not slow" $(TESTS_$*)
+
+test-versions: $(VENV)/.installed-test
+	$(PYTEST) $(TESTS_versions)
 
 notebooks: $(VENV)/.installed-notebooks
 	ls notebooks/*.ipynb | xargs -n 1 -P 2 $(BIN)/jupyter-execute

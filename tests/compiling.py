@@ -22,6 +22,8 @@ def compilations():
         jax.monitoring.unregister_event_duration_listener(note)
 
 
-def live_programs():
+def live_programs(besides=()):
+    """The compiled programs that the process holds, other than those in an earlier such list."""
     gc.collect()
-    return len(jax.devices()[0].client.live_executables())
+    known = set(map(id, besides))
+    return [program for program in jax.devices()[0].client.live_executables() if id(program) not in known]

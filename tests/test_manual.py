@@ -1,14 +1,19 @@
-"""The manual's examples run and print what it says, its links hold, and its API reference is current."""
+"""The examples in the manual and the help run as shown, links hold, and the API reference is current."""
 
 import re
 import runpy
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
 from matplotlib import pyplot
 
 import jaxdiag as jd
+from jaxdiag.cli import main
+from jaxdiag.petrology.inversion import solve
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
@@ -32,8 +37,25 @@ def slow_but_for_the_readme(pages):
     return [pytest.param(page, marks=[pytest.mark.slow] * (page != "README.md")) for page in pages]
 
 
+@pytest.fixture(scope="module")
+def rock_fitted_once():
+    """Several examples ask for the same fit of the same rock. They share it, if every input is the same."""
+    fits = {}
+
+    def solve_once(comparison):
+        arrays = tuple(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(comparison.problem))
+        key = comparison.name, repr(comparison.options), arrays
+        if key not in fits:
+            fits[key] = solve(comparison)
+        return replace(fits[key], comparison=comparison)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("jaxdiag.report.rocks.misfit.solve", solve_once)
+        yield
+
+
 @pytest.fixture
-def beside_the_examples(jaxdiag, tmp_path, monkeypatch):
+def beside_the_examples(jaxdiag, tmp_path, monkeypatch, rock_fitted_once):
     monkeypatch.chdir(tmp_path)
     jaxdiag("examples")
 
@@ -64,6 +86,24 @@ def test_the_manual_shows_real_output(jaxdiag, page):
     for example in blocks(page, "console"):
         command, _, shown = example.partition("\n")
         assert jaxdiag(*shlex.split(command)[2:]).stdout.split() == shown.split()
+
+
+def examples_of(command):
+    return [shlex.split(line) for line in command.help.partition("Examples:")[2].strip().splitlines()]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("rock_fitted_once")
+@pytest.mark.parametrize("command", [main, *main.commands.values()], ids=lambda command: command.name)
+def test_every_example_in_the_help_runs_in_an_empty_folder(jaxdiag, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = examples_of(command)
+    assert command is main or examples[-1][1] == command.name
+    for _, *words in examples:
+        run = jaxdiag(*words)
+        assert (run.exit_code, bool(run.stdout)) == (0, True), run.output
+        for option in {"--html", "--plot"} & set(words):
+            assert (tmp_path / words[words.index(option) + 1]).stat().st_size > 10_000
 
 
 def test_sample_tables_can_be_read(saved):

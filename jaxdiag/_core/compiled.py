@@ -6,12 +6,14 @@ dropped, JAX frees what it compiled, and nothing of the user's.
 """
 
 import inspect
+import itertools
 import threading
 from collections.abc import Callable, Hashable
 from functools import lru_cache, wraps
 from typing import Any
 
 import jax
+from jax._src.interpreters import partial_eval
 
 from jaxdiag._core.settings import kernel_settings
 
@@ -21,6 +23,7 @@ MOST_KERNELS = 48
 """A check compiles three for each shape of fit."""
 
 _lock = threading.Lock()  # so that threads which meet a new shape together compile it once
+_made = itertools.count(1)
 
 
 def jit(function: Function, *, static: tuple[str, ...] = ()) -> Function:
@@ -42,6 +45,8 @@ def jit(function: Function, *, static: tuple[str, ...] = ()) -> Function:
 
 def temporary_jit(function: Function, *, static: tuple[str, ...] = ()) -> Function:
     """The same for a closure that serves one call. What it compiles is freed along with the result."""
+    if next(_made) % MOST_KERNELS == 0:
+        _forget_traces_of_jax_numpy()
 
     @wraps(function)
     def separate(*args: Any, **kwargs: Any) -> Any:  # JAX's caches last as long as the function it is given
@@ -57,3 +62,16 @@ def _kept(function: Function, static: tuple[str, ...], variant: Hashable) -> Fun
 
 def _shape_and_type(leaf: Any) -> tuple[Any, Any]:
     return getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))
+
+
+def _forget_traces_of_jax_numpy() -> None:
+    """JAX keeps a trace of each ``jax.numpy`` function for every shape that it meets, 2 MiB for each check.
+
+    A jitted function holds the traces that it used, so none of the user's is traced or compiled again.
+    """
+    traces: Any = getattr(partial_eval, "trace_to_jaxpr", None)
+    if not hasattr(traces, "evict_weakref"):  # it is private, so a later JAX may not have it
+        return
+    for function in {reference() for reference, *_ in traces.cache_keys()}:
+        if str(getattr(function, "__module__", "")).startswith("jax._src.numpy."):
+            traces.evict_weakref(function)

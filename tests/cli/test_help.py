@@ -1,28 +1,8 @@
-import shlex
 import subprocess
 import sys
 
-import pytest
-
 import jaxdiag as jd
 from jaxdiag.cli import main
-
-
-def examples_of(command):
-    return [shlex.split(line) for line in command.help.partition("Examples:")[2].strip().splitlines()]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("command", [main, *main.commands.values()], ids=lambda command: command.name)
-def test_every_example_in_the_help_runs_in_an_empty_folder(jaxdiag, command, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    examples = examples_of(command)
-    assert command is main or examples[-1][1] == command.name
-    for _, *words in examples:
-        run = jaxdiag(*words)
-        assert (run.exit_code, bool(run.stdout)) == (0, True), run.output
-        for option in {"--html", "--plot"} & set(words):
-            assert (tmp_path / words[words.index(option) + 1]).stat().st_size > 10_000
 
 
 def test_no_help_imports_jax():
