@@ -58,17 +58,12 @@ def from_draws(draws: Any, log_likelihood: Any, *, grid: Any, questioned: Any = 
     draws, grid = real_array("draws", draws), real_array("grid", grid)
     _check_shapes(draws, grid, log_likelihood)
     members = draws.shape[2:]
-    rows = as_rows(jnp.asarray(*common_floats(draws=draws)))
-    points = jnp.broadcast_to(grid.astype(rows.dtype), (*members, grid.shape[-1])).reshape(len(rows), -1)
-    rising = (jnp.diff(points) > 0).all(axis=-1) & jnp.isfinite(points).all(axis=-1)
-    points = jnp.where(rising[:, None], points, jnp.arange(points.shape[-1], dtype=rows.dtype))
-    finite = jnp.isfinite(rows)
-    rows = jnp.where(finite, rows, points[:, points.shape[-1] // 2, None])
+    rows, points, status = _screened(*common_floats(draws=draws), grid)
     if callable(log_likelihood):
         on_grid, at_draws = (_evaluated(log_likelihood, x, members) for x in (points, rows))
     else:
-        on_grid, at_draws = _interpolated(log_likelihood, points, rows)
-    status = flag(~finite.all(axis=-1), Status.NON_FINITE_DRAWS) | flag(~rising, Status.BAD_DISTRIBUTION)
+        (table,) = densities.on_one_grid(log=True, log_likelihood=log_likelihood)
+        on_grid, at_draws = _interpolated(table, points, rows)
     included = included_members(questioned, members)
     return _indices(at_draws.reshape(len(rows), *draws.shape[:2]), on_grid, points, status, included)
 
@@ -93,6 +88,20 @@ def _check_shapes(draws: Any, grid: Any, log_likelihood: Any) -> None:
         )
 
 
+@jit
+def _screened(draws: Array, grid: Array) -> tuple[Array, Array, Array]:
+    """Each member's draws and grid as rows, with what cannot be used replaced, and its status."""
+    members = draws.shape[2:]
+    rows = as_rows(draws)
+    points = jnp.broadcast_to(grid.astype(rows.dtype), (*members, grid.shape[-1])).reshape(len(rows), -1)
+    rising = (jnp.diff(points) > 0).all(axis=-1) & jnp.isfinite(points).all(axis=-1)
+    points = jnp.where(rising[:, None], points, jnp.arange(points.shape[-1], dtype=rows.dtype))
+    finite = jnp.isfinite(rows)
+    rows = jnp.where(finite, rows, points[:, points.shape[-1] // 2, None])
+    status = flag(~finite.all(axis=-1), Status.NON_FINITE_DRAWS) | flag(~rising, Status.BAD_DISTRIBUTION)
+    return rows, points, status
+
+
 def _evaluated(function: Callable[[Array], Array], rows: Array, members: tuple[int, ...]) -> Array:
     values = rows.T.reshape(-1, *members)
     logs = jnp.asarray(function(values))
@@ -104,10 +113,10 @@ def _evaluated(function: Callable[[Array], Array], rows: Array, members: tuple[i
     return logs.reshape(rows.shape[::-1]).T.astype(rows.dtype)
 
 
-def _interpolated(table: Any, points: Array, rows: Array) -> tuple[Array, Array]:
+@jit
+def _interpolated(table: Array, points: Array, rows: Array) -> tuple[Array, Array]:
     """A table and its values at the draws: linear in the density, and zero beyond the grid."""
-    (table,) = densities.on_one_grid(log=True, log_likelihood=table)
-    logs, usable = densities.clean_log(jnp.asarray(table).reshape(points.shape).astype(rows.dtype))
+    logs, usable = densities.clean_log(table.reshape(points.shape).astype(rows.dtype))
     right = jnp.clip(jax.vmap(jnp.searchsorted)(points, rows), 1, points.shape[-1] - 1)
     x0, x1, y0, y1 = (jnp.take_along_axis(a, i, axis=-1) for a in (points, logs) for i in (right - 1, right))
     top = jax.lax.stop_gradient(jnp.maximum(jnp.maximum(y0, y1), jnp.finfo(logs.dtype).min))

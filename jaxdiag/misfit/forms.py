@@ -1,13 +1,14 @@
 """The three ways to compare an observed value x with a predicted y."""
 
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import common_floats
-from jaxdiag._core.settings import kernel_settings
 
 FORMS = ("LSQ", "Chi", "wChi")
 
@@ -39,7 +40,7 @@ def wchi(observed: Any, predicted: Any, error: Any) -> Float[Array, "..."]:
     return _checked("wChi", *common_floats(observed=observed, predicted=predicted, error=error))
 
 
-@kernel_settings()
+@partial(jit, static=("form",))
 def _checked(form: str, x: Array, y: Array, error: Array) -> Array:
     usable = is_usable(form, x, error) & jnp.isfinite(y)
     return jnp.where(usable, discrepancy(form, *(jnp.where(usable, a, 1.0) for a in (x, y, error))), jnp.nan)

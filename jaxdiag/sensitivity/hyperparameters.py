@@ -66,8 +66,7 @@ def hyperparameter_gradient(
     def total(values: Array) -> Array:
         return as_log_values("log_density's result", log_density(unflatten(values)), centred, scalar=True)
 
-    scores = jnp.where(jnp.isfinite(total(flat))[..., None], jax.jacfwd(total)(flat), jnp.nan)
-    is_bound = temporary_jit(partial(_cuts_off, total))(flat)
+    scores, is_bound = temporary_jit(partial(_scores, total))(flat)
     result = score_slopes(centred, origin, scores, None, is_bound, as_probabilities(probabilities))
     places = unflatten(jnp.arange(flat.size, dtype=flat.dtype))
     return jax.tree.map(lambda place: _columns(result, place.astype(jnp.int32)), places)
@@ -87,6 +86,13 @@ def nudged(flat: Float[Array, " h"]) -> Float[Array, "side h h"]:
     """The hyperparameters with each in turn moved up, and down, by 1%."""
     nudges = jnp.diag(_NUDGE * jnp.where(flat == 0, 1.0, flat))
     return flat + jnp.stack([nudges, -nudges])
+
+
+def _scores(log_density: Callable[[Array], Array], flat: Float[Array, " h"]) -> tuple[Array, Array]:
+    """Each draw's derivatives in the hyperparameters, and which of those are bounds."""
+    is_finite = jnp.isfinite(log_density(flat))
+    scores = jnp.where(is_finite[..., None], jax.jacfwd(log_density)(flat), jnp.nan)
+    return scores, _cuts_off(log_density, flat)
 
 
 def _cuts_off(log_density: Callable[[Array], Array], flat: Float[Array, " h"]) -> Bool[Array, " h"]:
@@ -116,6 +122,7 @@ def score_slopes(
     return summary_derivatives(draws, origin, weights, along, probabilities, (len(rows),))
 
 
+@jit
 def _columns(result: SummarySlopes, place: Array) -> SummarySlopes:
     def chosen(part: Slope) -> Slope:
         fields = (field[..., place.ravel()] for field in (part.value, part.error, part.status))

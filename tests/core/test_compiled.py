@@ -87,17 +87,20 @@ def eager_moment_match(size):
     return jd.sensitivity.moment_match(x, lambda x: (-(x**2) / 2, -(x**2) / 2), alpha=0.5)
 
 
-def eager_hyperparameter_gradient(_):
-    """Each call has a new closure, though its shapes are the same."""
-    x = np.random.default_rng(0).normal(size=(4, 100))
+def psens(size):
+    return jd.psens(fit(size), var_names="good", delta=0.01)
+
+
+def eager_hyperparameter_gradient(size):
+    x = np.random.default_rng(0).normal(size=(4, 100 + size))
     return jd.sensitivity.hyperparameter_gradient(x, lambda scale: -(x**2) / scale, 2.0)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
-    [*REPORTS.values(), eager_moment_match, eager_hyperparameter_gradient],
-    ids=[*REPORTS, "moment_match", "hyperparameter_gradient"],
+    [*REPORTS.values(), psens, eager_moment_match, eager_hyperparameter_gradient],
+    ids=[*REPORTS, "psens", "moment_match", "hyperparameter_gradient"],
 )
 def test_a_new_shape_compiles_nothing_that_escapes_the_bound(make):
     make(0)

@@ -113,9 +113,10 @@ def test_a_users_densities_are_evaluated_at_the_highest_matmul_precision(rng):
     run = jd.io.PytreeRun(x, log_prior=log_density, log_likelihood=log_density)
     values = jd.misfit.observe_values([1.0])
     with configured(jax_default_matmul_precision="bfloat16"):
+        run.terms()
         jd.check(run)
         jd.report.hyperparameters(run)
-        run.unconstrained()
+        run.unconstrained().log_posterior(x[0, 0])
         jd.sensitivity.moment_match(x, lambda x: (log_density(x), log_density(x)), alpha=2.0)
         jd.sensitivity.hyperparameter_gradient(x, lambda scale: log_density(x, scale), 1.0)
         jd.agreement.from_draws(x, log_density, grid=np.linspace(-9, 9, 99))

@@ -12,6 +12,7 @@ import xarray as xr
 from jaxtyping import Array
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.text import listing
 from jaxdiag.io.fits.roles import GROUP_OF, IGNORED, ROLE, checked_roles, stored_name
 from jaxdiag.io.runs.arguments import Call
@@ -66,9 +67,11 @@ class PytreeRun(Run):
         self._functions = {group: function for group, function in given.items() if function is not None}
         self._constrain, self._log_density, self._roles = constrain, log_density, roles
 
+    @kernel_settings()
     def _parameters(self, draw: Any) -> Any:
         return draw if self._constrain is None else self._constrain(draw)
 
+    @kernel_settings()
     def _every_term(self, draw: Any) -> Named:
         """By ``group/name``, since a prior and a likelihood term may share a name."""
         parameters = self._parameters(draw)
@@ -118,6 +121,7 @@ class PytreeRun(Run):
             else {}
         )
 
+    @kernel_settings()
     def under(self, draw: Any, hyperparameters: Named) -> tuple[Array, Named]:
         terms = self._functions["log_prior"](self._parameters(draw), **hyperparameters)
         return _total(terms), self.variables(draw)

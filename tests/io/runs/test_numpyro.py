@@ -276,3 +276,14 @@ def test_a_sampler_that_rounded_its_products_is_not_taken_for_a_changed_model():
         numpyro.sample("y", dist.Normal(numpyro.sample("mu", dist.Normal()) + rounding), obs=0.0)
 
     assert terms_of(held_at(model, mu=0.0))["y"] == ("likelihood", near(-0.9189))
+
+
+def test_a_model_that_promotes_ranks_is_read_where_the_user_forbids_that():
+    def model():
+        mu = numpyro.sample("mu", dist.Normal(0, 1).expand([2]))
+        numpyro.sample("y", dist.Normal(mu * jnp.ones((3, 2))), obs=jnp.zeros(2))
+
+    mcmc = held_at(model, mu=jnp.zeros(2))
+    with jax.numpy_rank_promotion("raise"):
+        assert set(jd.io.NumpyroRun(mcmc).hyperparameters()) == {"mu.loc", "mu.scale"}
+        assert terms_of(mcmc)["y"] == ("likelihood", near(6 * -0.91894))

@@ -108,15 +108,11 @@ class NumpyroRun(Run):
         """In a notebook, a model's data or constants are easily replaced after the fit."""
         state = jax.device_get((self._last_state.z, self._last_state.potential_energy))
         position, then = jax.tree.map(lambda leaf: leaf[0], state) if np.ndim(state[1]) else state
-
-        def energy(precision: str, position: Named) -> Array:
-            with jax.default_matmul_precision(precision):
-                return potential_energy(self._model, (), {}, position)
-
         # On a GPU, the sampler may have used any of these, and their rounding is no change in the model.
         energies = []
         for precision in ("highest", "high", "default"):
-            energies.append(float(temporary_jit(partial(energy, precision))(position)))
+            energy = partial(potential_energy, self._model, (), {}, precision=precision)
+            energies.append(float(temporary_jit(energy)(position)))
             if abs(energies[-1] - then) <= 0.1 + 1e-5 * abs(then):  # float32 sums differ with their order
                 return
         raise InputError(

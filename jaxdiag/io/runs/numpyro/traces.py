@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 from numpyro import handlers
@@ -12,6 +13,7 @@ from numpyro.infer import util
 from numpyro.primitives import Messenger
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.settings import kernel_settings
 
 Site = dict[str, Any]
 Trace = dict[str, Site]
@@ -21,15 +23,21 @@ _lock = threading.RLock()
 
 
 @contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    """NumPyro has one stack of handlers for all threads, so two running models would mix their sites."""
-    with _lock:
+def _running_a_model() -> Iterator[None]:
+    """One at a time: NumPyro has one stack of handlers for all threads, so two models would mix sites."""
+    with _lock, kernel_settings():
         yield
 
 
-potential_energy = _one_at_a_time()(util.potential_energy)
-constrain_fn = _one_at_a_time()(util.constrain_fn)
-unconstrain_fn = _one_at_a_time()(util.unconstrain_fn)
+constrain_fn = _running_a_model()(util.constrain_fn)
+unconstrain_fn = _running_a_model()(util.unconstrain_fn)
+
+
+@_running_a_model()
+def potential_energy(*arguments: Any, precision: str = "highest") -> Array:
+    """NumPyro's own, at a chosen matmul precision."""
+    with jax.default_matmul_precision(precision):
+        return util.potential_energy(*arguments)
 
 
 class WholePlates(Messenger):
@@ -44,7 +52,7 @@ class WholePlates(Messenger):
 @contextmanager
 def without_reparams() -> Iterator[None]:
     """Switch off ``handlers.reparam``. It discards a site's distribution before an outer handler sees it."""
-    with _one_at_a_time():
+    with _running_a_model():
         active = handlers.reparam.process_message
         try:
             handlers.reparam.process_message = Messenger.process_message
@@ -62,7 +70,7 @@ def values_in(trace: Trace) -> dict[str, Any]:
     return {name: s["value"] for name, s in trace.items() if is_latent(s) or s["type"] == "deterministic"}
 
 
-@_one_at_a_time()
+@_running_a_model()
 def trace_at(model: Model, values: Mapping[str, Any]) -> Trace:
     """Only latent sites are set. Deterministic ones are computed again, so that gradients pass through."""
 
@@ -82,6 +90,7 @@ def written_trace(model: Model, values: Mapping[str, Any]) -> Trace:
         return trace_at(model, values)
 
 
+@kernel_settings()
 def log_density(site: Site) -> Array:
     """Pointwise, with the site's mask and its scale, which subsampling and ``handlers.scale`` set."""
     try:
