@@ -17,11 +17,13 @@ from jaxdiag._core.inputs import as_log_values, as_rows, check_draws, is_traced,
 from jaxdiag._core.ordering import fast_order, take
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, nan_where
+from jaxdiag._core.sums import dot, safe_sqrt
 from jaxdiag.sensitivity import summaries
 from jaxdiag.sensitivity.distances import Distances, distances
 from jaxdiag.sensitivity.finite import power_weights, weight_shift
 from jaxdiag.sensitivity.jackknife import base_weights, with_error
 from jaxdiag.sensitivity.pareto import SmoothedWeights, strain
+from jaxdiag.sensitivity.tails import unseen_tail
 
 
 @jax.tree_util.register_dataclass
@@ -38,6 +40,9 @@ class Reweighted:
     """From the posterior with equal weights."""
     status: Int[Array, "..."]
     """Bits of :class:`jaxdiag.Status`; 0 is clean."""
+    mean_status: Int[Array, "..."]
+    """Those that bear on the mean, which may be reliable where the sd is not."""
+    sd_status: Int[Array, "..."]
 
 
 @jax.tree_util.register_dataclass
@@ -86,8 +91,9 @@ def power_sequence(
 ) -> PowerSequence:
     """The posterior when one term is raised to each of several powers, by Pareto-smoothed weights.
 
-    A point is unreliable if its status has ``HIGH_PARETO_K`` (k above 0.7), ``STRAINED_WEIGHTS`` or
-    ``FEW_DRAWS`` (an importance ESS below 100). :func:`moment_match` can reach further.
+    A point is unreliable if its status has ``HIGH_PARETO_K`` (k above 0.7, for the weights, the mean or the
+    sd), ``STRAINED_WEIGHTS`` or ``FEW_DRAWS`` (an importance ESS below 100). :func:`moment_match` can reach
+    further.
 
     Args:
         draws: Shaped ``(chain, draw, *event)``.
@@ -120,9 +126,10 @@ def _power_sequence(
         status |= strain(log_weights, k)
         log_weights = nan_where(status, UNDEFINED, log_weights).reshape(log_density.shape)
         posterior = _reweighted(draws, origin, log_weights, probabilities)
-        return PowerSequence(
-            SmoothedWeights(log_weights, k, status), replace(posterior, status=posterior.status | status)
-        )
+        statuses = {
+            name: getattr(posterior, name) | status for name in ("status", "mean_status", "sd_status")
+        }
+        return PowerSequence(SmoothedWeights(log_weights, k, status), replace(posterior, **statuses))
 
     return jax.vmap(at)(exponents)
 
@@ -134,6 +141,7 @@ def _reweighted(
     """If there are twice as many chains as the weights have, the second half are the moved draws."""
     dtype, size = working_dtype(draws, log_weights), log_weights.size
     weights, weight_status = base_weights(log_weights, size, dtype)
+    effective_share = jax.lax.stop_gradient(1 / (size * dot(weights, weights)))
     before = math.prod(draws.shape[:2]) - size
     plain = jnp.pad(jnp.full(size, 1 / size, dtype), (0, before))
     padded = jnp.pad(weights, (before, 0))
@@ -148,11 +156,16 @@ def _reweighted(
         far = distances(ordered, take(plain, order), take(shifts, order))
         own = fast_order(x[before:]) if before else order
         points = summaries.quantiles(take(x[before:], own), take(weights, own), probabilities)
-        status = status | weight_status
-        mean_error, sd_error = nan_where(status, Status.FEW_DRAWS, unit * errors)
+        distance = abs(x[before:] - mean)
+        integrands = jnp.stack([distance, distance**2 / (2 * jnp.where(sd > 0, sd, 1.0))])
+        unseen, tail_status = jax.vmap(unseen_tail, (0, None))(weights * integrands, effective_share)
+        mean_status, sd_status = status | weight_status | tail_status
+        status = mean_status | sd_status
+        mean_error, sd_error = nan_where(status, Status.FEW_DRAWS, unit * safe_sqrt(errors**2 + unseen**2))
         far = far._replace(wasserstein=unit * far.wasserstein)
         values = origin + unit * mean, mean_error, unit * sd, sd_error, origin + unit * points, far
-        return Reweighted(*jax.tree.map(partial(nan_where, status, UNDEFINED), values), status=status)  # type: ignore[misc]
+        defined = jax.tree.map(partial(nan_where, status, UNDEFINED), values)
+        return Reweighted(*defined, status, mean_status, sd_status)  # type: ignore[call-arg]
 
     result = map_variables(one_variable, (as_rows(draws), origin.ravel().astype(dtype)), width=4)
     return jax.tree.map(lambda field: field.T.reshape(field.shape[1:] + draws.shape[2:]), result)

@@ -55,19 +55,20 @@ def power_summary(
 ) -> Axes:
     """Plot a column of the report's table against α, with ± 2 Monte Carlo errors if it has them."""
     _position(report, name)
-    choices = [column for column in report.table if column != "reliable" and not column.endswith("_error")]
+    choices = [column for column in report.table if not column.endswith(("reliable", "_error"))]
     check_known(statistic, choices, "statistic")
     ax, table = given_or_new(ax), report.table.loc[name]
+    reliable = f"{statistic}_reliable" if statistic in ("mean", "sd") else "reliable"
     for component, rows in table.groupby("component", sort=False):
         alphas, values, colour = rows.index.get_level_values("alpha"), rows[statistic], _COLOURS[component]
-        trusted = values.where(rows["reliable"])
+        trusted = values.where(rows[reliable])
         ax.plot(alphas, values, ":", color=colour, linewidth=1)
         ax.plot(alphas, trusted, "o-", color=colour, label=component)
         if (error := rows.get(f"{statistic}_error")) is not None:
             ax.fill_between(
                 alphas, trusted - 2 * error, trusted + 2 * error, color=colour, alpha=0.15, linewidth=0
             )
-    if len(doubtful := table[~table["reliable"]]):
+    if len(doubtful := table[~table[reliable]]):
         ax.plot(doubtful.index.get_level_values("alpha"), doubtful[statistic], "kx", label="unreliable")
     ax.set(xscale="log", xlabel="power α")
     ticks = sorted(table.index.unique("alpha"))
@@ -97,10 +98,11 @@ def _curves(report: PowerSequenceReport, name: str, component: str) -> Iterator[
     reach = max(abs(np.log(point.alpha)) for point in points)
     for point, text in zip(points, told_apart([point.alpha for point in points]), strict=True):
         shades = colormaps["Reds" if point.alpha > 1 else "Blues"]
+        reliable = point.reliable_rows[position]
         style = {
             "color": "black" if point.alpha == 1 else shades(0.3 + 0.6 * abs(np.log(point.alpha)) / reach),
-            "linestyle": "-" if point.reliable else ":",
-            "label": text + ("" if point.reliable else ", unreliable"),
+            "linestyle": "-" if reliable else ":",
+            "label": text + ("" if reliable else ", unreliable"),
             "zorder": 2 + (point.alpha == 1),
         }
         yield (

@@ -1,0 +1,47 @@
+"""What a weighted statistic may owe to a tail that the draws did not reach.
+
+A jackknife sees only the draws that there are. So a run that misses a heavy tail has a low estimate, a small
+error and a low Pareto k together, and k alone would pass just the worst runs.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxdiag._core.status import Status, flag
+from jaxdiag.sensitivity.pareto import MAX_PARETO_K, smooth
+
+_HEAVIEST = 0.9
+_SAFETY = 3  # such a run also underestimates the largest term
+_VERY_LARGEST = 30
+# For Hill's estimate from the largest 5% of the terms. The squares of a plain normal give about 0.4.
+_NARROW, _BROAD, _VERY_BROAD = 0.5, 0.7, 0.85
+
+
+def unseen_tail(terms: Float[Array, " n"], effective_share: Array) -> tuple[Float[Array, ""], Int[Array, ""]]:
+    """An allowance for what a sum of positive terms lacks beyond its largest, and a status.
+
+    ``effective_share`` is the ESS of the weights in the terms, over their number.
+    """
+    terms, tiny = jax.lax.stop_gradient(terms), jnp.finfo(terms.dtype).tiny
+    largest = jnp.maximum(terms.max(), tiny)
+    logs = jnp.log(jnp.maximum(terms / largest, tiny))
+    top = jax.lax.top_k(logs, min(logs.size, max(_VERY_LARGEST, logs.size // 20)))[0]
+    # A small, distant cluster, such as a rare category, misleads the fit. Hill's estimator sees that it ends.
+    k = jnp.nan_to_num(jnp.minimum(smooth(logs)[1], 2 * _hill(top[:_VERY_LARGEST])))
+
+    # The ESS and the broad tail vary far less from run to run than k does.
+    unevenness = (1 - effective_share) / (0.15 * min(1.0, terms.size / 4000) ** 0.25)
+    breadth = _hill(top)
+    out_of_reach = (breadth > _VERY_BROAD) & (k > 0) & (unevenness > 1)
+    suspected = jnp.minimum(3 * k, MAX_PARETO_K * jnp.minimum(unevenness, 1))
+    suspected *= jnp.clip((breadth - _NARROW) / (_BROAD - _NARROW), 0, 1)
+
+    # Beyond the largest term, h, a Pareto tail adds h / (1 − k), or h k / (1 − k) more than a light one.
+    shape = jnp.clip(jnp.maximum(k, suspected), 0, _HEAVIEST)
+    status = flag(k > MAX_PARETO_K, Status.HIGH_PARETO_K) | flag(out_of_reach, Status.STRAINED_WEIGHTS)
+    return _SAFETY * largest * shape / (1 - shape), status
+
+
+def _hill(falling_logs: Array) -> Array:
+    return (falling_logs - falling_logs[-1]).mean()
