@@ -26,6 +26,6 @@ def check(files: tuple[Path, ...], **given: Any) -> None:
     Examples:
       jaxdiag examples
       jaxdiag check examples/fits/eight_schools.nc --html check.html
-      jaxdiag check examples/fits/eight_schools.nc --prior mu --prior tau --json
+      jaxdiag check examples/fits/eight_schools.nc --var mu --var tau --json
     """
     run(partial(jd.check, files), files, given)

@@ -15,7 +15,7 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing
 from jaxdiag.io.fits.cmdstan_chain import Chain, read_chain
 from jaxdiag.io.fits.groups import dataset_from_arrays
-from jaxdiag.io.fits.stan_terms import TOTALS, separate_log_densities
+from jaxdiag.io.fits.stan_terms import DIGITS, TOTALS, has_digits, separate_log_densities
 
 _MOST_GIB = 16
 _ARRAY_ELEMENT = re.compile(r"\w+(\.[0-9]+)*")
@@ -42,6 +42,8 @@ def read_cmdstan(paths: Sequence[Path]) -> xr.DataTree:
     stats = {_SAMPLE_STATS.get(n, n[:-2]): v for n, v in variables.items() if n.endswith("__")}
     if "diverging" in stats:
         stats["diverging"] = stats["diverging"] != 0
+    if "tree_depth" in stats and (deepest := chains[0].settings.get("max_depth", "")).isdecimal():
+        stats["reached_max_treedepth"] = stats["tree_depth"] >= int(deepest)
     posterior = dataset_from_arrays({n: v for n, v in variables.items() if not n.endswith("__")}, "posterior")
     groups = separate_log_densities({"posterior": posterior.assign_attrs(inference_library="cmdstan")})
     for group in TOTALS.keys() & groups.keys():
@@ -105,5 +107,5 @@ def _is_column_major(columns: list[str], name: str, shape: tuple[int, ...]) -> b
 def _note_rounding(term: xr.DataArray, sig_figs: str) -> None:
     """Record the digits that CmdStan kept, since a large log density can lose its variation to them."""
     digits = int(sig_figs) if sig_figs.isdecimal() else 6
-    if all(float(f"{value:.{min(digits, 17)}g}") == value for value in term.values.flat[:100]):
-        term.attrs["significant_digits"] = digits
+    if has_digits(term.values.flat[:100], digits):
+        term.attrs[DIGITS] = digits

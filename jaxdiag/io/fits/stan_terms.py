@@ -6,6 +6,17 @@ import xarray as xr
 
 TOTALS = {"log_prior": "lprior", "log_likelihood": "log_lik"}
 """For each group, the name of the variable that holds its total."""
+DIGITS = "significant_digits"
+"""The attribute of a term that was rounded when it was written."""
+
+
+def has_digits(values: Iterable[float], digits: int) -> bool:
+    """Whether these values were rounded to so many significant digits, or fewer."""
+    return all(float(f"{value:.{min(digits, 17)}g}") == value for value in values)
+
+
+def is_stan_term(name: str) -> bool:
+    return any(name == total or name.startswith(f"{total}_") for total in TOTALS.values())
 
 
 def parts_among(names: Iterable[str], group: str) -> list[str]:

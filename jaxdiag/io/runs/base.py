@@ -16,7 +16,7 @@ from jaxdiag._core.inputs import check_tree_of_draws, is_traced
 from jaxdiag._core.settings import host_settings
 from jaxdiag._core.text import listing, suggestion
 from jaxdiag.io.fits.groups import SAMPLE_DIMS
-from jaxdiag.io.fits.roles import SUMMED, stored_name
+from jaxdiag.io.fits.roles import SAMPLED, SUMMED, stored_name
 from jaxdiag.io.runs.over_draws import one_draw, over_draws
 
 Named = dict[str, Any]
@@ -76,6 +76,10 @@ class Run(abc.ABC):
         """The variables at every draw."""
 
     @abc.abstractmethod
+    def sampled(self) -> list[str]:
+        """The names of the leaves of the sampler's position."""
+
+    @abc.abstractmethod
     def hyperparameters(self) -> Named:
         """The numbers that the density can be differentiated in, at the values that were sampled with."""
 
@@ -101,7 +105,9 @@ class Run(abc.ABC):
     def to_datatree(self, *, log_densities: bool = True) -> xr.DataTree:
         """The draws, and each term's log density at every draw, in ArviZ's layout."""
         with self.precision():
-            groups: dict[str, Named] = {"posterior": {n: (x, {}) for n, x in self.posterior().items()}}
+            marks = {name: {SAMPLED: "yes"} for name in self.sampled()}
+            posterior = {name: (values, marks.get(name, {})) for name, values in self.posterior().items()}
+            groups: dict[str, Named] = {"posterior": posterior}
             for key, (values, attrs) in (self._evaluated() if log_densities else {}).items():
                 group = groups.setdefault(self.terms()[key].group, {})
                 group[self.term_name(key)] = values, attrs

@@ -114,6 +114,9 @@ class PytreeRun(Run):
             self.draws if self._constrain is None else over_draws(self._constrain, self.draws), "x"
         )
 
+    def sampled(self) -> list[str]:
+        return list(named_leaves(self.draws, "x"))
+
     def hyperparameters(self) -> Named:
         return (
             Call(self._functions["log_prior"], (None,), {}).numbers()

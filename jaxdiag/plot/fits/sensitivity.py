@@ -13,6 +13,7 @@ _MARKS = {  # Okabe and Ito's colours, and shapes that survive printing in grey
     "conflict": ("#D55E00", "D"),
     "weak-likelihood": ("#E69F00", "v"),
     "prior-sensitive": ("#CC79A7", "^"),
+    "at-bound": ("#56B4E9", ">"),
     "uninformed": ("#0072B2", "s"),
     "inconclusive": ("#777777", "X"),
     "undefined": ("#000000", "P"),

@@ -73,7 +73,7 @@ class Judged(Readable):
         passes = self.ok and self.judged
         return {
             "passes": passes,
-            "heading": "Passes" if passes else "Nothing was judged" if self.ok else "Does not pass",
+            "heading": "Passes" if passes else "Does not pass" if self.judged else "Nothing was judged",
             "lines": [*self.in_short(), *map(Text, self.caveats())],
         }
 

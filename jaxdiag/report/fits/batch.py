@@ -32,6 +32,7 @@ from jaxdiag.report.fits.sensitivity import verdicts as sensitivity_verdicts
 from jaxdiag.report.fits.sensitivity.analysis import check_threshold, sensitivity
 
 ERROR, NOT_CHECKED, LONE_CHAIN, DIVERGENT = "error", "not-checked", "inconclusive", "divergent"
+LOW_BFMI = "low-bfmi"
 _COUNTS = ["chains", "draws", "variables", "divergences"]
 _NUMBERS = ["rhat", "ess_bulk", "ess_tail", "prior"]
 _COLUMNS = ["verdict", "convergence", "sensitivity", *_NUMBERS, *_COUNTS, "flagged", "error"]
@@ -123,8 +124,8 @@ def _findings(fit: Fit, scaling: dict[str, Any], **shared: Any) -> Iterator[tupl
     mixing = convergence(fit, **shared)
     rows, flagged = mixing.table, not_ok(mixing.table)
     first, second = _worst(rows, convergence_verdicts.ADVICE), NOT_CHECKED
-    if first == "ok" and mixing.too_divergent:
-        first = DIVERGENT
+    if first == "ok" and not mixing.ok:
+        first = DIVERGENT if mixing.too_divergent or mixing.evidence.crowded else LOW_BFMI
     yield from zip(
         _COUNTS, (*fit.size, len(rows), mixing.divergences and mixing.divergences.diverged), strict=True
     )

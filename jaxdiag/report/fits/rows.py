@@ -12,6 +12,7 @@ from jaxdiag._core.text import counted, listing
 
 _FIRST_VARIABLES = 10
 CONSTANT = "constant"
+NEVER_MOVED = "it is sampled, but never moved; check its start, its gradient and its step size"
 ONLY_SELECTED = "Only the selected variables were checked. Poor convergence of another would undermine them."
 UNUSABLE_DRAWS = {Status.CONSTANT: CONSTANT, Status.NON_FINITE_DRAWS: "a draw is NaN or infinite"}
 _REASONS = UNUSABLE_DRAWS | {

@@ -1,5 +1,4 @@
 import json
-import shlex
 
 import numpy as np
 import pytest
@@ -25,7 +24,7 @@ def test_json_equals_the_report_and_strict_sets_the_status(jaxdiag, fit, tmp_pat
     result = jaxdiag("convergence", path, "--json", "--estimators")
     assert result.exit_code == 0
     assert strict_json(result) == jd.report.convergence(fit, estimators=True).to_dict()
-    assert [row["verdict"] for row in strict_json(result)["rows"]] == ["ok", "not-mixed", "undefined"]
+    assert [row["verdict"] for row in strict_json(result)["rows"]] == ["ok", "not-mixed", "not-mixed"]
     assert jaxdiag("convergence", path, "--strict").exit_code == 1
     assert jaxdiag("convergence", path, "--strict", "--var", "good").exit_code == 0
     assert jaxdiag("check", path, "--strict", "--var", "good").exit_code == 0
@@ -46,14 +45,9 @@ def test_check_on_stan_files_without_densities(jaxdiag, fit, tmp_path):
     assert imread(tmp_path / "one.png").shape[:2] == (750, 1200)
 
 
-def test_check_plots_both_halves_and_its_hint_can_be_run(jaxdiag, tmp_path):
-    result = jaxdiag("check", jd.data.EIGHT_SCHOOLS, "--var", "tau", "--plot", tmp_path / "two.png")
+def test_check_plots_both_halves(jaxdiag, tmp_path):
+    jaxdiag("check", jd.data.EIGHT_SCHOOLS, "--var", "tau", "--plot", tmp_path / "two.png")
     assert imread(tmp_path / "two.png").shape[:2] == (1500, 1200)
-    (hint,) = (line for line in result.stdout.splitlines() if line.startswith("  jaxdiag check"))
-    assert strict_json(jaxdiag(*shlex.split(hint)[1:], "--json"))["sensitivity"]["prior"]["terms"] == [
-        "mu",
-        "tau",
-    ]
 
 
 @pytest.mark.parametrize("command", ["convergence", "check"])

@@ -33,7 +33,7 @@ def test_json_is_strict_and_equals_the_report(run, path):
     assert list(rows[0]) == ["name", *table.columns]
     assert list(rows[0])[:6] == ["name", "prior", "prior_noise", "likelihood", "likelihood_noise", "verdict"]
     assert [row["prior"] for row in rows] == [*table["prior"].iloc[:3], None, None]
-    assert [row["verdict"] for row in rows] == ["ok", "conflict", "uninformed", "undefined", "undefined"]
+    assert [row["verdict"] for row in rows] == ["ok", "conflict", "ok", "undefined", "undefined"]
 
 
 @pytest.mark.parametrize(
@@ -43,23 +43,27 @@ def test_json_is_strict_and_equals_the_report(run, path):
         (["--var", "good", "--var", "one"], 0),
         (["--var", "good", "--var", "[bold]nan"], 1),
         (["--var", "clash", "--json"], 1),
-        (["--var", "good", "--threshold", "5"], 1),
+        (["--var", "good", "--threshold", "0.0001"], 1),
     ],
 )
 def test_strict(run, path, options, code):
     assert run(path, "--strict", *options).exit_code == code
 
 
-def test_the_printed_command_leaves_out_the_offsets(run, tmp_path):
-    path = tmp_path / "eight schools.nc"
-    path.write_bytes(jd.data.EIGHT_SCHOOLS.read_bytes())
-    first = run(path, "--var", "tau", "--threshold", "0.04").stdout
-    command = shlex.split(first.splitlines()[-1])
-    second = run(*command[2:]).stdout
-    assert "Prior terms scaled: mu, tau\n" in second
-    assert "threshold 0.04" in second
-    assert "0.189" in first
-    assert "0.189±" in second
+@pytest.mark.parametrize("command", ["sensitivity", "check"])
+def test_the_printed_commands_settle_a_term(jaxdiag, rng, tmp_path, command):
+    fit = three_verdicts(rng)
+    fit["sample_stats"] = {"lp": sum(sum(fit[group].values()) for group in ("log_prior", "log_likelihood"))}
+    del fit["log_prior"]["clash"]
+    first = jaxdiag(
+        command, save_netcdf(tmp_path / "my fit.nc", fit), "--var", "clash", "--threshold", "0.04"
+    )
+    hints = [shlex.split(line)[1:] for line in first.stdout.splitlines() if line.startswith("  jaxdiag ")]
+    as_prior, as_likelihood = (jaxdiag(*hint).stdout for hint in hints)
+    assert "inconclusive (1)" in first.stdout
+    assert "conflict (1)" in as_prior
+    assert "threshold 0.04" in as_prior
+    assert "conflict" not in as_likelihood
 
 
 @pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<?xml")])

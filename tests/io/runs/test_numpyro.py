@@ -124,22 +124,14 @@ def test_factors_and_observed_parameters_need_a_role():
 
 def mixture():
     mu = numpyro.sample("mu", dist.Normal())
-    label = numpyro.sample(
-        "label", dist.Bernoulli(0.25), infer={"enumerate": "parallel"} if mixture.summed else {}
-    )
+    label = numpyro.sample("label", dist.Bernoulli(0.25))
     numpyro.sample("y", dist.Normal(mu + label), obs=1.0)
 
 
 @pytest.mark.slow
-def test_an_enumerated_site_is_refused_by_name_but_can_be_sampled():
-    mixture.summed = True
-    enumerated = sample(NUTS(mixture), draws=200)
-    with pytest.raises(jd.InputError, match="discrete site 'label' has no draws"):
-        jd.check(enumerated)
-    assert list(jd.report.convergence(enumerated).table.index) == ["mu"]
-
-    mixture.summed = False
+def test_a_discrete_site_can_be_sampled():
     gibbs = sample(DiscreteHMCGibbs(NUTS(mixture)), draws=500)
+    assert "hmc_state.diverging" in str(jd.report.convergence(gibbs))
     fit = jd.io.from_numpyro(gibbs)
     np.testing.assert_allclose(
         fit.log_prior["label"], np.log(np.where(fit.posterior["label"], 0.25, 0.75)), 1e-6

@@ -113,11 +113,12 @@ def test_divergences_are_counted_and_change_no_verdict(rng):
     assert "Divergences: 4 of 4,000 transitions" in flowing(report)
 
 
-def test_a_sampler_that_never_moved_is_no_pass_but_a_chosen_constant_is(rng):
+def test_a_sampler_that_never_moved_is_no_pass_nor_is_a_chosen_constant(rng):
     assert not report_on(np.ones(MANY)).ok
     assert "never moved" in flowing(report_on(np.ones(MANY)))
     fit = {"posterior": {"one": np.ones(MANY), "x": rng.normal(size=SHAPE)}}
-    assert jd.report.convergence(fit, var_names="one").ok
+    assert jd.report.convergence(fit).ok
+    assert not jd.report.convergence(fit, var_names="one").ok
 
 
 def test_by_and_the_estimators(rng):

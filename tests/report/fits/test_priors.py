@@ -18,7 +18,7 @@ def test_hierarchical_terms_are_left_out_and_named(rng):
     top_level = (fit["log_prior"]["mu"] + fit["log_prior"]["tau"]).values
     expected = oracles.closed_form(fit["posterior"]["tau"].values, top_level)
     assert report.table.loc["tau", "prior"] == pytest.approx(expected)
-    assert "Prior terms scaled: mu, tau\n  Left out, as they depend on other parameters: theta" in str(report)
+    assert "Prior terms scaled: mu, tau\n  Left out, as hierarchical: theta" in str(report)
 
 
 def test_terms_that_are_asked_for_are_scaled(rng):
@@ -36,8 +36,8 @@ def test_a_fit_with_only_hierarchical_terms_says_so(rng):
 
 def test_a_term_is_paired_with_its_variable_by_label(rng):
     fit = labelled_fit(rng)
-    fit["log_prior"] = (-abs(fit["posterior"])).isel(school=[2, 0, 1]).transpose("school", ...)
-    assert jd.report.sensitivity(fit).prior.hierarchical == []
+    fit["log_prior"] = (-abs(fit["posterior"] - 9)).isel(school=[2, 0, 1]).transpose("school", ...)
+    assert jd.report.sensitivity(fit).prior.settled_terms == ["mu", "tau", "theta"]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_rounding_that_is_large_and_off_any_grid_is_not_a_parent(rng):
 
 
 @pytest.mark.parametrize("kind", ["nearly known parent", "mostly rejected moves", "discrete", "one bad draw"])
-def test_hierarchical_priors_of_many_kinds_are_found(rng, kind):
+def test_a_dependence_on_a_parent_is_found(rng, kind):
     x, parent = rng.normal(size=(2, *SHAPE))
     if kind == "mostly rejected moves":
         x, parent = (np.repeat(values[:, :50], 20, axis=1) for values in (x, parent))
@@ -72,26 +72,5 @@ def test_hierarchical_priors_of_many_kinds_are_found(rng, kind):
     term = -((x - parent * (0.01 if kind == "nearly known parent" else 1)) ** 2)
     if kind == "one bad draw":
         x[0, 0] = np.nan
-    assert prior_of(x, term).terms == ["other"]
-
-
-def test_standard_normal_vectors_are_shown_both_ways():
-    report = jd.report.sensitivity(jd.data.EIGHT_SCHOOLS)
-    without = jd.report.sensitivity(jd.data.EIGHT_SCHOOLS, prior=["mu", "tau"])
-    assert report.prior.terms == ["mu", "tau", "theta_decentered"]
-    np.testing.assert_allclose(report.alternative.table["prior"], without.table["prior"])
-    assert without.alternative is None
-    text = " ".join(str(report).split())
-    assert "changes 9 weak-likelihood to uninformed" in text
-    assert "jd.report.sensitivity(data, prior=['mu', 'tau'])" in text
-
-
-def test_half_normals_are_not_offsets(rng):
-    x = abs(rng.normal(size=(*SHAPE, 3)))
-    assert prior_of(x, stats.halfnorm.logpdf(x)).standard_normal == []
-
-
-@pytest.mark.parametrize(("size", "sd", "ambiguous"), [(3, 1, True), (3, 1.1, False), (1, 1, False)])
-def test_only_vectors_of_standard_normals_are_ambiguous(rng, size, sd, ambiguous):
-    x = rng.normal(size=(*SHAPE, size))
-    assert prior_of(x, stats.norm.logpdf(x, 0, sd)).standard_normal == ["x"] * ambiguous
+    prior = prior_of(x, term)
+    assert prior.conditional + prior.unsettled == ["x"]

@@ -55,9 +55,9 @@ def test_the_centred_schools_scale_only_their_top_level_priors(reference):
 
 @pytest.mark.parametrize("name", POSTERIORS)
 @pytest.mark.parametrize("stored", [np.float32, np.float64])
-def test_only_the_centred_effects_are_called_hierarchical(reference, name, stored):
+def test_only_the_group_effects_are_called_hierarchical(reference, name, stored):
     fit, _ = reference_fit(reference, name)
     fit = {group: {n: values.astype(stored) for n, values in arrays.items()} for group, arrays in fit.items()}
     prior = jd.report.sensitivity(fit).prior
-    assert prior.hierarchical == (["theta"] if name == "centered_eight_2022" else [])
-    assert prior.standard_normal == (["theta_t"] if name == "non_centered_eight_2022" else [])
+    effects = {"centered_eight_2022": ["theta"], "non_centered_eight_2022": ["theta_t"]}
+    assert (prior.hierarchical, prior.unsettled) == (effects.get(name, []), [])

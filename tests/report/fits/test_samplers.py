@@ -46,7 +46,7 @@ def test_one_line_after_the_fit(tmp_path):
     assert jd.psens(mcmc)["tau"] < 0.1  # every term, as ArviZ would scale them
 
 
-def test_non_centring_by_hand_is_shown_both_ways_until_it_is_settled():
+def test_non_centring_by_hand_reads_as_the_centred_model():
     def model():
         mu, tau = numpyro.sample("mu", dist.Normal(0, 5)), numpyro.sample("tau", dist.HalfCauchy(5))
         z = numpyro.sample("z", dist.Normal().expand([8]))
@@ -54,12 +54,24 @@ def test_non_centring_by_hand_is_shown_both_ways_until_it_is_settled():
 
     mcmc = sample(NUTS(model))
     expected = pytest.approx(top_level_sensitivity_of_tau(mcmc.get_samples(True)), rel=1e-5)
-    unsettled = jd.report.sensitivity(mcmc)
-    assert unsettled.prior.terms == ["mu", "tau", "z"]
-    assert unsettled.alternative.table.loc["tau", "prior"] == expected
-    assert jd.report.sensitivity(mcmc, prior=["mu", "tau"]).table.loc["tau", "prior"] == expected
-    marked = jd.io.from_numpyro(mcmc, roles={"z": "hierarchical"})
-    assert jd.report.sensitivity(marked).table.loc["tau", "prior"] == expected
+    assert jd.report.sensitivity(mcmc).table.loc["tau", "prior"] == expected
+    assert jd.report.sensitivity(jd.io.NumpyroRun(mcmc, roles={"z": "prior"})).prior.terms == [
+        "mu",
+        "tau",
+        "z",
+    ]
+
+
+@pytest.mark.slow
+def test_a_funnel_with_few_divergences_fails_and_names_tau():
+    def model():
+        mu, tau = numpyro.sample("mu", dist.Normal(0, 5)), numpyro.sample("tau", dist.HalfNormal(10))
+        theta = numpyro.sample("theta", dist.Normal(mu, tau).expand([8]))
+        numpyro.sample("obs", dist.Normal(theta, 0.55 * ERRORS), obs=EFFECTS)
+
+    report = jd.report.convergence(sample(NUTS(model), chains=4, draws=2000))
+    assert (report.ok, next(iter(report.evidence.crowded))) == (False, "tau")
+    assert "divergences lie in its lowest tenth" in report.table.loc["tau", "reason"]
 
 
 def test_both_readers_give_the_same_terms_for_the_same_draws():
@@ -152,7 +164,7 @@ def test_gradients_pass_through_deterministic_sites_and_moving_bounds():
         jd.report.hyperparameters(mcmc, "u.hihg")
 
 
-def test_a_prior_that_is_scaled_by_the_noise_cannot_pass_unscaled(rng):
+def test_a_prior_that_is_scaled_by_the_noise_is_scaled(rng):
     x = rng.normal(size=(30, 2))
 
     def model():
@@ -161,8 +173,7 @@ def test_a_prior_that_is_scaled_by_the_noise_cannot_pass_unscaled(rng):
         numpyro.sample("y", dist.Normal(x @ b, sd), obs=x @ np.array([3.0, -3.0]))
 
     mcmc = sample(NUTS(model))
-    assert jd.report.sensitivity(mcmc).table.loc["b[0]", "verdict"] == "inconclusive"
-    assert jd.report.sensitivity(mcmc, prior=["sd", "b"]).table.loc["b[0]", "verdict"] == "conflict"
+    assert jd.report.sensitivity(mcmc).table.loc["b[0]", "verdict"] == "conflict"
 
 
 def test_predictions_as_targets():

@@ -16,7 +16,7 @@ FLAGS = ["conflict", "weak-likelihood", "prior-sensitive"]
 @pytest.mark.parametrize(
     ("prior", "likelihood", "verdict"),
     [
-        (LOW, LOW, "uninformed"),
+        (LOW, LOW, "ok"),
         (LOW, HIGH, "ok"),
         (LOW, NOISY_LARGE, "ok"),
         (LOW, None, "ok"),
@@ -42,7 +42,7 @@ def test_draws_needed_bring_the_noise_to_two_fifths_of_the_threshold():
 def test_conjugate_models_get_their_verdicts(rng):
     fit = three_verdicts(rng)
     assert jd.report.sensitivity(fit).table["verdict"].tolist() == ["ok", "conflict", "weak-likelihood"]
-    assert jd.report.sensitivity(fit, threshold=5).table["verdict"].tolist() == ["uninformed"] * 3
+    assert jd.report.sensitivity(fit, threshold=5).table["verdict"].tolist() == ["ok"] * 3
 
 
 @pytest.mark.parametrize(
@@ -64,11 +64,11 @@ def test_an_unidentified_parameter_under_a_uniform_prior_is_not_ok(rng, likeliho
 
 
 @pytest.mark.parametrize("term", ["p", "lprior_p"])
-def test_a_flat_multivariate_prior_needs_the_likelihood_too(rng, term):
+@pytest.mark.parametrize(("counts", "verdict"), [(0, "uninformed"), (9, "ok")])
+def test_shares_that_their_flat_prior_decides_are_not_ok(rng, term, counts, verdict):
     fit = normal_fit(rng, x=(0, 100, 1, 1))
-    fit["posterior"]["p"], fit["log_prior"][term] = rng.dirichlet([9, 9], SHAPE), np.zeros(SHAPE)
-    del fit["log_likelihood"]
-    assert jd.report.sensitivity(fit).table["verdict"].tolist() == ["ok", "inconclusive", "inconclusive"]
+    fit["posterior"]["p"], fit["log_prior"][term] = rng.dirichlet([1 + counts] * 3, SHAPE), np.zeros(SHAPE)
+    assert jd.report.sensitivity(fit).table["verdict"].tolist() == ["ok", *[verdict] * 3]
 
 
 def test_a_prior_scaled_by_another_parameter_is_not_passed_unseen(rng):
@@ -80,10 +80,7 @@ def test_a_prior_scaled_by_another_parameter_is_not_passed_unseen(rng):
         "log_prior": {"mu": stats.norm.logpdf(mu, 0, sigma / np.sqrt(20)), "sigma": -np.log(sigma)},
         "log_likelihood": {"y": -20 * np.log(sigma) - 10 * (1 + (mu - 5) ** 2) / sigma**2},
     }
-    row = jd.report.sensitivity(fit).table.loc["mu"]
-    assert row["verdict"] == "inconclusive"
-    assert "was not scaled" in row["reason"]
-    assert jd.report.sensitivity(fit, prior=["mu", "sigma"]).table.loc["mu", "verdict"] == "conflict"
+    assert jd.report.sensitivity(fit).table.loc["mu", "verdict"] == "conflict"
 
 
 def test_bare_arrays_that_are_out_of_step_do_not_pass(rng):

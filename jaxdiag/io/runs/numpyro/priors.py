@@ -14,10 +14,13 @@ from jaxdiag.io.runs.numpyro.traces import Model, Site
 _WRAPPERS = (ExpandedDistribution, Independent, MaskedDistribution)
 
 
+def unwrapped(distribution: Any) -> Any:
+    return unwrapped(distribution.base_dist) if isinstance(distribution, _WRAPPERS) else distribution
+
+
 def parameters_of(distribution: Any) -> dict[str, Any]:
     """Empty if the distribution cannot be built again from them, as a truncated one cannot."""
-    if isinstance(distribution, _WRAPPERS):
-        return parameters_of(distribution.base_dist)
+    distribution = unwrapped(distribution)
     arguments = dict(inspect.signature(type(distribution).__init__).parameters)
     names = [name for name in arguments if name not in ("self", "validate_args")]
     constraints = distribution.arg_constraints

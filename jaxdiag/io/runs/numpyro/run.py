@@ -21,11 +21,13 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("This needs NumPyro. Install it with: pip install numpyro") from error
 
-from jaxdiag.io.fits.roles import PRIOR, ROLE, stored_name
+from jaxdiag.io.fits.roles import PRIOR, ROLE, checked_roles, stored_name
 from jaxdiag.io.runs.arguments import Call
 from jaxdiag.io.runs.base import Named, Run, Term, Unconstrained
+from jaxdiag.io.runs.numpyro.enumeration import Enumeration, enumeration_of
+from jaxdiag.io.runs.numpyro.layout import Layout, layout_of
 from jaxdiag.io.runs.numpyro.priors import Shifted, parameters_of
-from jaxdiag.io.runs.numpyro.sites import Layout, assign_terms, layout_of
+from jaxdiag.io.runs.numpyro.roles import assign_terms
 from jaxdiag.io.runs.numpyro.traces import (
     Model,
     WholePlates,
@@ -89,9 +91,13 @@ class NumpyroRun(Run):
             )
         return Call(model, *self._arguments)
 
+    @cached_property
+    def _enumeration(self) -> Enumeration:
+        return enumeration_of(WholePlates(self._call), one_draw(self.draws))
+
     @property
     def _model(self) -> Model:
-        return WholePlates(self._call)
+        return self._enumeration.summed_out(WholePlates(self._call))
 
     @cached_property
     def _layout(self) -> Layout:
@@ -99,7 +105,8 @@ class NumpyroRun(Run):
 
     @cached_property
     def _terms(self) -> dict[str, Term]:
-        terms = assign_terms(self._model, self._layout, self._roles)
+        given = checked_roles(self._roles, self._layout.written + self._layout.observed)
+        terms = assign_terms(self._model, self._layout, self.draws, self._enumeration.roles | given)
         if self._verify and isinstance(self._sampler, HMC | BarkerMH):
             self._check_unchanged()
         return terms
@@ -144,7 +151,13 @@ class NumpyroRun(Run):
         if (layout := self._layout_if_any) is None:
             return self.draws
         names = dict.fromkeys([*layout.shapes, *self.draws])
-        return {name: self.draws[name] for name in names if name in self.draws and name not in layout.padding}
+        hidden = {*layout.padding, *self._enumeration.derived}
+        return {name: self.draws[name] for name in names if name in self.draws and name not in hidden}
+
+    def sampled(self) -> list[str]:
+        if (layout := self._layout_if_any) is not None:
+            return layout.latent
+        return list(named_leaves(getattr(self._last_state, self._sampler.sample_field), "x"))
 
     def own_dims(self) -> dict[tuple[str, str], list[str | None]]:
         if (layout := self._layout_if_any) is None:
@@ -185,7 +198,7 @@ class NumpyroRun(Run):
             if name in hyperparameters:
                 shifts.setdefault(site, {})[parameter] = hyperparameters[name] - value
         arguments = {name: x for name, x in hyperparameters.items() if name not in self._prior_parameters}
-        return Shifted(WholePlates(self._call.changed(arguments)), shifts)
+        return self._enumeration.summed_out(Shifted(WholePlates(self._call.changed(arguments)), shifts))
 
     def under(self, draw: Named, hyperparameters: Named) -> tuple[Array, Named]:
         """A site whose bounds may move is held in unconstrained space, so its value moves too."""

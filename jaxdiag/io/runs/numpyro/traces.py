@@ -104,12 +104,6 @@ def log_density(site: Site) -> Array:
 
 
 def _not_drawn(site: Site) -> InputError:
-    if site["fn"].support.is_discrete:
-        return InputError(
-            f"The discrete site {site['name']!r} has no draws, as when it is enumerated, so the model's "
-            "terms cannot be evaluated. Sum it out with dist.MixtureSameFamily, or sample it with "
-            "DiscreteHMCGibbs."
-        )
     return InputError(
         f"The site {site['name']!r} has no draws, so the model's terms cannot be evaluated. "
         "Run the sampler without removing it in extra_fields."

@@ -10,7 +10,6 @@ import xarray as xr
 from jax.sharding import Mesh
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.precision import is_constant, relative_step
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.status import Status
 from jaxdiag._core.text import Names, listing
@@ -18,11 +17,13 @@ from jaxdiag.convergence import Estimators, Stratified, Summary, stratified, str
 from jaxdiag.convergence.nested import Members, Superchains, as_members
 from jaxdiag.convergence.one_ranking import are_many_and_short
 from jaxdiag.parallel import block_width, joined, over_variables
-from jaxdiag.report.fits.convergence.result import ConvergenceReport, Divergences
+from jaxdiag.report.fits.convergence.result import ConvergenceReport
+from jaxdiag.report.fits.convergence.sampler import sampler_evidence
 from jaxdiag.report.fits.convergence.table import verdict_table, with_estimators
 from jaxdiag.report.fits.convergence.verdicts import nested_by_chance
-from jaxdiag.report.fits.draws.elements import select, whole
+from jaxdiag.report.fits.draws.elements import select
 from jaxdiag.report.fits.draws.fit import Fit, lazily, open_fit
+from jaxdiag.report.fits.draws.stuck import moves, stuck_among
 
 _GLIMPSE = 32  # draws at the end of each chain, to look for copies in
 _BEYOND_CHANCE = 64  # bits that two chains share
@@ -109,16 +110,21 @@ def _report(
         chance = nested_by_chance(ranked.rhat, ranked.nested.p_value, own_starts=superchains is None)
     if pooled and superchains is None:
         strays = [listing((chain_names[c] for c in np.flatnonzero(row)), 5) for row in ranked.nested.strays]
-    table = verdict_table(names, ranked, tested, chance, strays)
-    diverged = fit.divergences()
+    evidence, stuck = sampler_evidence(fit, pooled=pooled), stuck_among(fit, names, ranked.status)
+    findings: dict[str, list[Any]] = {
+        "strays": strays,
+        "stuck": [name in stuck for name in names],
+        "crowded": [evidence.crowded.get(name, "") for name in names],
+    }
+    table = verdict_table(names, ranked, tested, chance, findings)
     return ConvergenceReport(
         table=table if paper is None else with_estimators(table, paper),
         stratified=tested,
         by=by,
         rhat_kind="nested" if superchains is not None else "nested-by-chain" if pooled else "split",
         pooled=pooled,
-        divergences=None if diverged is None else Divergences(int(diverged.sum()), diverged.size),
-        never_moved=bool((ranked.status & Status.CONSTANT).all()) and not _moves(fit.posterior),
+        evidence=evidence,
+        never_moved=bool((ranked.status & Status.CONSTANT).all()) and not moves(fit.posterior),
         chain_names=chain_names,
         draws=length,
         sampler=fit.sampler,
@@ -166,15 +172,3 @@ def _check_chains_differ(copies: np.ndarray, names: list[str]) -> None:
                 f"Chains {names[first]} and {names[chain]} hold the same draws, as when they share a seed. "
                 "Remove the copy, or give each chain its own seed."
             )
-
-
-def _moves(posterior: xr.Dataset) -> bool:
-    """Whether anything varies by more than rounding, selected or not."""
-    numeric = [n for n, v in posterior.data_vars.items() if "draw" in v.dims and v.dtype.kind not in "cmMOSU"]
-    return any(whole(posterior, list(map(str, numeric))).each_slab(_any_varies, posterior))
-
-
-def _any_varies(draws: np.ndarray) -> bool:
-    with np.errstate(invalid="ignore"):
-        low, high = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
-        return bool((np.isfinite(high - low) & ~is_constant(low, high, relative_step(draws.dtype))).any())

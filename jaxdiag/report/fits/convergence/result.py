@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from jaxdiag.report.display.base import Judged
 from jaxdiag.report.display.layout import Table, View, advice, columns, spaced, title
 from jaxdiag.report.display.numbers import number, told_apart, with_error
 from jaxdiag.report.display.tables import folded, json_rows, not_shown, styled_verdict, tally
+from jaxdiag.report.fits.convergence.sampler import Divergences, SamplerEvidence
 from jaxdiag.report.fits.convergence.verdicts import (
     ADVICE,
     CHANCE,
@@ -23,7 +24,6 @@ from jaxdiag.report.fits.convergence.verdicts import (
     LEAST_DIFFERENCE,
     LEAST_ESS,
     LEVEL,
-    MOST_DIVERGENT,
     whole_draws,
 )
 from jaxdiag.report.fits.rows import (
@@ -38,11 +38,6 @@ from jaxdiag.report.fits.rows import (
 )
 
 _MOST_DETAILS = 3
-
-
-class Divergences(NamedTuple):
-    diverged: int
-    transitions: int
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,7 +55,8 @@ class ConvergenceReport(Judged):
     """``split``, ``nested`` or ``nested-by-chain``."""
     pooled: bool
     """Whether the chains are many and short, so that the test's segments are stretches of time."""
-    divergences: Divergences | None
+    evidence: SamplerEvidence
+    """What the sampler recorded: its divergences, the tails that they crowd in, E-BFMI and tree depth."""
     never_moved: bool
     """Whether the whole posterior is constant."""
     chain_names: list[str]
@@ -81,14 +77,18 @@ class ConvergenceReport(Judged):
 
     @property
     def ok(self) -> bool:
-        """Whether every verdict is ``ok``, constants aside, and the sampler moved and seldom diverged."""
-        return not (not_ok(self.table) or self.never_moved or self.too_divergent)
+        """Whether something was judged, all of it is ``ok``, and the sampler's own records are sound."""
+        return self.judged and not (not_ok(self.table) or any(self.evidence.failures()))
+
+    @property
+    def divergences(self) -> Divergences | None:
+        """How many of the kept transitions diverged, and of how many. None if there is no record."""
+        return self.evidence.divergences
 
     @property
     def too_divergent(self) -> bool:
         """Whether over 1% of transitions diverged, which fails the fit whatever its rows say."""
-        found = self.divergences
-        return found is not None and found.diverged > MOST_DIVERGENT * found.transitions
+        return self.evidence.too_divergent
 
     @property
     def judged(self) -> bool:
@@ -109,12 +109,14 @@ class ConvergenceReport(Judged):
             "rhat_kind": self.rhat_kind,
             "by": self.by,
             "divergences": None if self.divergences is None else self.divergences.diverged,
+            "divergent_tails": list(self.evidence.crowded),
+            "bfmi": self.evidence.bfmi,
             "notes": self.notes,
         }
 
     def in_short(self) -> list[Text]:
-        failure = Text("Too many transitions diverged.", style="bold red")
-        return [tally("Convergence", judged_verdicts(self.table)), *[failure] * self.too_divergent]
+        failures = [Text(failure, style="bold red") for failure in self.evidence.failures()]
+        return [tally("Convergence", judged_verdicts(self.table)), *failures]
 
     def divergence_caveats(self) -> list[str]:
         found = self.divergences
@@ -169,16 +171,7 @@ def _notes(report: ConvergenceReport) -> Iterator[str]:
             f"R-hat is above {LARGEST_RHAT} for {listing(excused)}, but by no more than chance gives "
             f"{cause}, so it is not flagged. Longer chains would bring it down."
         )
-    if report.too_divergent:
-        yield (
-            f"Over {MOST_DIVERGENT:.0%} of transitions diverged, so the fit does not pass. "
-            "The sampler could not enter some region: raise the target acceptance rate, or reparameterise."
-        )
-    elif report.divergences and report.divergences.diverged:
-        yield (
-            "So few divergences change no verdict, but may mean a region that the sampler could not "
-            "enter: raise the target acceptance rate, or reparameterise."
-        )
+    yield from report.evidence.notes()
     if report.chains > report.draws:
         yield (
             f"Chains outnumber draws. If this is really {fit_size(report.draws, report.chains)}, the chain "
@@ -203,8 +196,14 @@ def _heading(report: ConvergenceReport) -> Iterator[Text]:
         f"Flags: {rhat} > {LARGEST_RHAT}{' beyond chance' * report.pooled}, any ESS < {LEAST_ESS}, "
         f"or Holm p < {LEVEL} with segments {LEAST_DIFFERENCE} sd apart"
     )
+    bfmi = "" if report.evidence.bfmi is None else f"; least E-BFMI {report.evidence.bfmi:.2f}"
     if report.divergences:
-        yield Text("Divergences: {:,} of {:,} transitions".format(*report.divergences))
+        yield Text("Divergences: {:,} of {:,} transitions".format(*report.divergences) + bfmi)
+    else:
+        how = ". For a Gibbs kernel, run with extra_fields=['hmc_state.diverging']"
+        yield Text(
+            f"Divergences: not recorded, so not checked{bfmi}{how if report.sampler == 'numpyro' else ''}"
+        )
 
 
 def _table(rows: pd.DataFrame) -> Table:
@@ -227,8 +226,8 @@ def _advice(report: ConvergenceReport, verdict: str, rows: pd.DataFrame) -> Iter
     if verdict == "low-ess":
         needed = round_up(report.draws * LEAST_ESS / report.table[list(ESS_COLUMNS)].min(axis=None))
         words += f" At this rate, each chain needs at least {needed:,} draws."
-    if verdict == "ok" and report.too_divergent:
-        words = "These pass, but none of their checks can see what the divergences kept the chains from."
+    if verdict == "ok" and any(report.evidence.failures()):
+        words = "These pass, but none of their checks can see a region that the sampler could not enter."
     if verdict == "ok" and not report.table["verdict"].isin(["ok", "undefined"]).all():
         words = "These pass, but they come from the same chains as those that do not."
     yield Text.assemble(styled_verdict(verdict), f" ({len(rows):,}): {words}")

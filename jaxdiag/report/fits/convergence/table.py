@@ -1,5 +1,7 @@
 """The convergence kernels' results as a table with a verdict on each row."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -16,9 +18,9 @@ def verdict_table(
     summary: Summary,
     stratified: Stratified | None,
     chance: np.ndarray | None,
-    strays: list[str],
+    findings: dict[str, list[Any]],
 ) -> pd.DataFrame:
-    """``chance`` is where chance explains a nested R-hat, and ``strays`` names each row's stuck chains."""
+    """``chance`` is where chance explains a nested R-hat, and ``findings`` has more columns to judge by."""
     missing = np.full(len(names), np.nan)
     p_values = np.asarray(stratified.p_value) if stratified else missing
     numbers = {
@@ -39,7 +41,7 @@ def verdict_table(
         rank_status=summary.status,
         strata_status=stratified.status if stratified else 0,
         rhat_is_chance=False if chance is None else chance,
-        strays=strays,
+        **findings,
     )
     if chance is None and has_only_isolated_rhats(evidence):
         evidence["rhat_is_chance"] = True

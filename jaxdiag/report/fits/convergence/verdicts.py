@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxdiag._core.status import UNDEFINED
-from jaxdiag.report.fits.rows import why_undefined
+from jaxdiag.report.fits.rows import NEVER_MOVED, why_undefined
 
 LARGEST_RHAT = 1.01
 LEAST_ESS = 400
@@ -20,8 +20,6 @@ ISOLATED_RHAT, ISOLATED_SHARE = 1.02, 0.02
 """Among many sound variables, chance lifts the odd R-hat a little above its limit."""
 LARGEST_CHANCE_RHAT = 1.05
 """Chains too short to rule out more than this have not shown that they agree."""
-MOST_DIVERGENT = 0.01
-"""Of the transitions. Sound fits often have a few divergences, but about a tenth of this at most."""
 CHANCE = "R-hat is above its limit by no more than chance"
 
 ESS_COLUMNS = {"ess_bulk": "bulk ESS", "ess_tail": "tail ESS", "ess_strata": "strata ESS"}
@@ -29,6 +27,10 @@ ADVICE = {  # most pressing first
     "not-mixed": (
         "The chains disagree, so do not trust these estimates yet. If R-hat is only a little high, sample "
         "for longer. Otherwise look for separate modes or a funnel, and reparameterise or warm up for longer."
+    ),
+    "divergent": (
+        "The sampler diverges in this tail, so it misses part of it, and the interval is too short. "
+        "Non-centre the effects that this is the scale of, or raise the target acceptance rate."
     ),
     "low-ess": (
         f"Fewer than {LEAST_ESS} effective draws are too few to trust the estimates or the other checks. "
@@ -64,6 +66,8 @@ def whole_draws(ess: float) -> float:
 
 def judge(row: Any) -> tuple[str, str | None]:
     """The verdict of the first rule that fails, and every rule that fails as the reason."""
+    if row.stuck:
+        return "not-mixed", NEVER_MOVED
     if row.rank_status & UNDEFINED:
         return "undefined", why_undefined(row.rank_status)
     if faults := list(_faults(row)):
@@ -88,6 +92,8 @@ def _faults(row: Any) -> Iterator[tuple[str, str]]:
         yield "not-mixed", f"R-hat is {size}"
     if row.strays:
         yield "not-mixed", f"chains stuck at one value or in a tail: {row.strays}"
+    if row.crowded:
+        yield "divergent", row.crowded
     for column, name in ESS_COLUMNS.items():
         if (ess := getattr(row, column)) < LEAST_ESS:
             yield "low-ess", f"{name} is {whole_draws(ess):.0f}"

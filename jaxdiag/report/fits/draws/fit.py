@@ -13,7 +13,8 @@ import xarray as xr
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import Names, as_names
 from jaxdiag.io.fits.groups import SAMPLE_DIMS, get_group, is_path
-from jaxdiag.io.fits.stan_terms import separate_log_densities
+from jaxdiag.io.fits.roles import SAMPLED
+from jaxdiag.io.fits.stan_terms import TOTALS, separate_log_densities
 from jaxdiag.io.runs.base import Run
 from jaxdiag.report.fits.draws.by_name import names_in
 
@@ -56,10 +57,37 @@ class Fit:
     def sampler(self) -> str:
         return str(self.posterior.attrs.get("inference_library", ""))
 
-    def divergences(self) -> np.ndarray | None:
-        """Whether each transition diverged, if the sampler said."""
-        stats = get_group(self.source, "sample_stats")
-        return None if stats is None or "diverging" not in stats else stats["diverging"].to_numpy() > 0
+    def statistic(self, *names: str) -> xr.DataArray | None:
+        """The first of these that the sampler recorded, at the posterior's draws if labels say which."""
+        stats = get_group(self.source, "sample_stats") or xr.Dataset()
+        found = next((stats[name] for name in names if name in stats and "draw" in stats[name].dims), None)
+        if found is None or found.dtype.kind not in "biuf":
+            return None
+        found = found if "chain" in found.dims else found.expand_dims("chain")
+        for dim in SAMPLE_DIMS:
+            wanted, held = self.posterior.get_index(dim), found.get_index(dim)
+            if not wanted.equals(held) and (positions := positions_of(wanted, held)) is not None:
+                found = found.isel({dim: positions})
+        return found.transpose(*SAMPLE_DIMS, ...)
+
+    def log_posterior(self) -> np.ndarray | None:
+        """The density that the sampler recorded for each draw, up to its sign, if it can be relied on."""
+        found = self.statistic("lp", "lp__", "logp")
+        # PyMC records "accepted" when a Metropolis step moves some variables after the density is taken.
+        if found is None or found.shape != self.size or self.statistic("accepted") is not None:
+            return None
+        values = found.to_numpy().astype(np.float64)
+        return values if np.isfinite(values).all() and values.std() > 0 else None
+
+    def sampled(self) -> set[str]:
+        """The variables that are known to be parameters: by a mark, or because they have a prior term."""
+        terms = names_in(self.log_densities.get("log_prior", xr.Dataset()))
+        owners = {name.removeprefix(f"{TOTALS['log_prior']}_") for name in terms}
+        return {
+            str(n)
+            for n, variable in self.posterior.data_vars.items()
+            if n in owners or SAMPLED in variable.attrs
+        }
 
     def terms(self, group: str) -> xr.Dataset:
         """A group's terms at the posterior's chains and draws, in the posterior's order."""

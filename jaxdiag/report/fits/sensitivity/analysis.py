@@ -1,13 +1,11 @@
 """From a fit to a sensitivity report."""
 
-import itertools
 import math
 from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from jax.sharding import Mesh
 
@@ -18,9 +16,11 @@ from jaxdiag._core.text import Names
 from jaxdiag.parallel import joined, over_variables
 from jaxdiag.report.fits.draws.elements import Selection, select
 from jaxdiag.report.fits.draws.fit import lazily, open_fit
-from jaxdiag.report.fits.sensitivity.blind_spots import find_blind_spots, looks_uniform
+from jaxdiag.report.fits.draws.stuck import stuck_among
+from jaxdiag.report.fits.sensitivity.blind_spots import find_blind_spots
+from jaxdiag.report.fits.sensitivity.bounds import shapes
 from jaxdiag.report.fits.sensitivity.result import Alternative, SensitivityReport
-from jaxdiag.report.fits.sensitivity.table import verdict_table
+from jaxdiag.report.fits.sensitivity.table import Rows
 from jaxdiag.report.fits.sensitivity.term_shares import parts_of, terms_behind
 from jaxdiag.report.fits.terms.choice import COMPONENTS, Choice, choose
 from jaxdiag.sensitivity import Sensitivity, power_scaling
@@ -50,7 +50,7 @@ def sensitivity(
 
     Example:
         >>> import jaxdiag as jd
-        >>> report = sensitivity(jd.data.EIGHT_SCHOOLS, prior=["mu", "tau"])
+        >>> report = sensitivity(jd.data.EIGHT_SCHOOLS)
         >>> report.table.loc["mu", "verdict"]
         'conflict'
     """
@@ -58,29 +58,19 @@ def sensitivity(
     with lazily(data) as opened:
         fit = open_fit(opened, var_names)
         choice, selection = choose(fit, prior, likelihood, progress), select(fit.posterior, var_names)
-        results, uniform = _power_scale(fit.posterior, selection, _totals(choice), mesh, progress)
+        results, shaped = _power_scale(fit.posterior, selection, _totals(choice), mesh, progress)
         scaled_prior, prior_terms = choice.scaled["prior"], choice.groups.get("prior", xr.Dataset())
-        blind_spots = find_blind_spots(prior_terms, fit.posterior, scaled_prior, uniform)
+        blind_spots = find_blind_spots(fit, prior_terms, scaled_prior, selection.names, shaped)
+        stuck = stuck_among(fit, selection.names, next(iter(results.values())).status)
     chains, length = fit.size
-
-    def table(key: str) -> pd.DataFrame:
-        return verdict_table(
-            selection.names,
-            chains * length,
-            results.get(key),
-            results.get("likelihood"),
-            blind_spots,
-            threshold,
-        )
-
+    rows = Rows(selection.names, chains * length, results.get("likelihood"), blind_spots, stuck, threshold)
+    other = results.get("alternative")
     sources = {k: v for c in COMPONENTS for k, v in terms_behind(results, choice, c, threshold).items()}
     return SensitivityReport(
-        table=table("prior").assign(**sources),
+        table=rows.table(results.get("prior"), other).assign(**sources),
         prior=scaled_prior,
         likelihood=choice.scaled["likelihood"],
-        alternative=Alternative(scaled_prior.plain_terms, table("alternative"))
-        if "alternative" in results
-        else None,
+        alternative=None if other is None else Alternative(scaled_prior.settled_terms, rows.table(other)),
         threshold=float(threshold),
         chains=chains,
         draws=length,
@@ -95,8 +85,9 @@ def check_threshold(threshold: float) -> None:
 
 def _totals(choice: Choice) -> dict[Hashable, np.ndarray]:
     totals: dict[Hashable, np.ndarray] = dict(choice.totals().items())
-    if (prior := choice.scaled["prior"]).standard_normal and prior.plain_terms:
-        totals["alternative"] = choice.sums["prior"].of(prior.plain_terms)
+    if (prior := choice.scaled["prior"]).unsettled:
+        settled = prior.settled_terms
+        totals["alternative"] = choice.sums["prior"].of(settled) if settled else 0 * totals["prior"]
     for component in choice.groups:
         totals |= parts_of(choice, component, totals[component])
     return totals
@@ -108,24 +99,30 @@ def _power_scale(
     totals: dict[Hashable, np.ndarray],
     mesh: Mesh | None,
     progress: Progress,
-) -> tuple[dict[Hashable, Sensitivity], set[str]]:
-    """Every total at once, so that each variable is sorted once; and the elements that look uniform."""
+) -> tuple[dict[Hashable, Sensitivity], np.ndarray]:
+    """Every total at once, so that each variable is sorted once; and each element's shape."""
     terms = np.stack(list(totals.values()), axis=-1)
     slabs = selection.each_slab(
-        partial(_of_slab, terms, mesh), posterior, mesh=mesh, stage="Sensitivity", progress=progress
+        partial(_of_slab, terms, totals.get("likelihood"), mesh),
+        posterior,
+        mesh=mesh,
+        stage="Sensitivity",
+        progress=progress,
     )
-    result, uniform = joined(list(slabs))
+    result, shaped = joined(list(slabs))
     if (result.status & Status.CONSTANT).all() and (terms == terms[0, 0]).all():
         raise InputError("Neither the variables nor the log densities vary, so the sampler never moved.")
     results = {
         key: Sensitivity(result.value[:, i], result.noise[:, i], result.status[:, i])
         for i, key in enumerate(totals)
     }
-    return results, set(itertools.compress(selection.names, uniform))
+    return results, shaped
 
 
-def _of_slab(terms: np.ndarray, mesh: Mesh | None, draws: np.ndarray) -> tuple[Sensitivity, np.ndarray]:
-    return scale_in_blocks(terms, mesh, draws), looks_uniform(draws)
+def _of_slab(
+    terms: np.ndarray, log_likelihood: np.ndarray | None, mesh: Mesh | None, draws: np.ndarray
+) -> tuple[Sensitivity, np.ndarray]:
+    return scale_in_blocks(terms, mesh, draws), shapes(draws, log_likelihood)
 
 
 def scale_in_blocks(terms: np.ndarray, mesh: Mesh | None, draws: np.ndarray) -> Sensitivity:

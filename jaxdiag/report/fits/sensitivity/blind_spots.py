@@ -1,25 +1,21 @@
 """Where a low prior sensitivity is not enough for a pass."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
-from jaxdiag.io.fits.roles import CONDITIONAL, VARIABLE
-from jaxdiag.io.fits.stan_terms import TOTALS
+from jaxdiag.io.fits.roles import VARIABLE
+from jaxdiag.io.fits.stan_terms import TOTALS, is_stan_term
 from jaxdiag.report.fits.draws.elements import element_names
-from jaxdiag.report.fits.draws.slabs import Piece, each_slab, sample_values
+from jaxdiag.report.fits.draws.fit import Fit
+from jaxdiag.report.fits.sensitivity.bounds import Shape, is_even
 from jaxdiag.report.fits.sensitivity.verdicts import Verdict
-from jaxdiag.report.fits.terms.choice import Scaled
-from jaxdiag.report.fits.terms.prior_kinds import pairing
+from jaxdiag.report.fits.terms.saved_priors import Draws
+from jaxdiag.report.fits.terms.scaled import Scaled
 
-_PRIOR_ALONE = Verdict("ok", "judged on the prior alone, which cannot show whether bounds decide it")
-_GROUP_LEVEL = Verdict("ok", "judged without its own prior, which depends on other parameters")
-_CONDITIONAL = Verdict(
-    "inconclusive",
-    "its own prior depends on other parameters and was not scaled, so add it to the prior terms",
-)
+_OK = Verdict("ok")
+_PRIOR_ALONE = Verdict("ok", "judged on the prior alone, which cannot show all that bounds decide")
 _MISMATCHED = Verdict(
     "inconclusive",
     "no scaled prior is a function of its own variable; if that is meant, name the terms to scale",
@@ -30,78 +26,59 @@ _MISMATCHED = Verdict(
 class BlindSpots:
     """What scaling the chosen priors could not see."""
 
-    flat: set[str]
-    """Elements whose own prior is constant, or whose draws are spread as if it were."""
-    unscaled: dict[str, Verdict]
-    """Elements whose own prior was left out by default, and the best verdict that each can then have."""
+    even: set[str]
+    """Elements that are spread as a flat prior between bounds would spread them."""
+    pressed: set[str]
+    """Elements that are pressed against a bound."""
     mismatched: bool
 
-    def review(self, name: str, *, data_move_it: bool, all_flat: bool, needed: int | None) -> Verdict:
-        """The verdict on an element that would be ``ok``. ``needed`` draws would settle its likelihood."""
+    def review(self, name: str, likelihood_level: str | None, needed: int | None) -> Verdict:
+        """The verdict if the prior's level is low. ``needed`` draws would settle the likelihood's."""
         if self.mismatched:
             return _MISMATCHED
         # A flat prior reads 0 even when its bounds decide everything, so only the data can clear it.
-        if not data_move_it and (all_flat or name in self.flat):
-            missing = "there is no log likelihood" if needed is None else "noise hides the data's effect"
+        if name in self.even and likelihood_level == "low":
+            return Verdict("uninformed")
+        if name in self.even and likelihood_level != "high":
+            missing = "noise hides the data's effect" if likelihood_level else "there is no log likelihood"
             return Verdict("inconclusive", f"the bounds of a flat prior may decide it, and {missing}", needed)
-        return self.unscaled.get(name, Verdict("ok") if data_move_it else _PRIOR_ALONE)
+        return _OK if likelihood_level else _PRIOR_ALONE
 
 
 def find_blind_spots(
-    terms: xr.Dataset, posterior: xr.Dataset, scaled: Scaled, uniform: set[str]
+    fit: Fit, terms: xr.Dataset, scaled: Scaled, names: list[str], shapes: np.ndarray
 ) -> BlindSpots:
-    unscaled: dict[str, Verdict] = {}
-    for name in set(scaled.hierarchical) - set(scaled.terms):
-        owners = {name, terms[name].attrs.get(VARIABLE, name)} & set(posterior.data_vars)
-        for owner in owners:
-            unscaled |= _without_own_prior(posterior[owner], CONDITIONAL in terms[name].attrs)
-    flat = _with_flat_prior(terms, posterior) | uniform
-    return BlindSpots(flat, unscaled, scaled.mismatched)
+    even, pressed = _flat_simplexes(terms, fit.posterior), set()
+    if shapes.any():
+        group_level = {terms[name].attrs.get(VARIABLE, name) for name in scaled.hierarchical}
+        exempt = _elements(fit.posterior, group_level | set(scaled.hierarchical))
+        # A function of a sound sd near 0, such as exp(tau), piles against a bound of its own.
+        says_which = not any(map(is_stan_term, scaled.terms)) and (sampled := fit.sampled())
+        parameters = _elements(fit.posterior, sampled) if says_which else set(names)
+        for name, shape in ((names[i], shapes[i]) for i in np.flatnonzero(shapes) if names[i] not in exempt):
+            if shape & Shape.EVEN:
+                even.add(name)
+            if shape & Shape.DRIVEN or (shape & Shape.CAPPED and name in parameters):
+                pressed.add(name)
+    return BlindSpots(even, pressed, scaled.mismatched)
 
 
-def _without_own_prior(variable: xr.DataArray, conditional: bool) -> dict[str, Verdict]:
-    elements = element_names(variable)
-    # One value is no population of effects: mu ~ Normal(0, sigma / 5) is a prior like any other.
-    return dict.fromkeys(elements, _GROUP_LEVEL if len(elements) > 1 and not conditional else _CONDITIONAL)
+def _elements(posterior: xr.Dataset, names: set[str]) -> set[str]:
+    return {
+        element for name in names & set(posterior.data_vars) for element in element_names(posterior[name])
+    }
 
 
-def _with_flat_prior(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
-    flat: set[str] = set()
-    for term_name, term in terms.data_vars.items():
+def _flat_simplexes(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
+    """Under a flat prior on K shares, it is (1 − share)^(K − 1) that is spread evenly."""
+    found: set[str] = set()
+    for term_name, term in terms.variables.items():
         name = str(term_name).removeprefix(f"{TOTALS['log_prior']}_")
-        if name not in posterior.data_vars:
+        if name not in posterior.data_vars or not term.ndim == 2 == posterior.variables[name].ndim - 1:
             continue
-        if (constant := _never_varies(term)).any():
-            names, places = element_names(posterior[name]), pairing(term, posterior[name])
-            # A multivariate prior has one value for all of its variable's elements.
-            flat.update(
-                itertools.compress(
-                    names, [constant.all()] * len(names) if places is None else constant[places]
-                )
-            )
-    return flat
-
-
-def _never_varies(term: xr.DataArray) -> np.ndarray:
-    """For each element. Two draws usually show that none is constant, which saves reading the rest."""
-    first, last = (sample_values(term, {"chain": [at], "draw": [at]}).ravel() for at in (0, -1))
-    return np.concatenate(list(each_slab(_constant_in, [term]))) if (first == last).any() else first == last
-
-
-def _constant_in(pieces: list[Piece]) -> np.ndarray:
-    return np.concatenate([(values == values[:1, :1]).all(axis=(0, 1)) for _, values in pieces])
-
-
-def looks_uniform(draws: np.ndarray) -> np.ndarray:
-    """For each element, whether each quarter of its range holds 15 to 35% of about 500 of its draws.
-
-    A normal's end quarters hold far less.
-    """
-    pooled = np.arange(0, draws[..., 0].size, max(1, draws[..., 0].size // 500))
-    few = draws[np.divmod(pooled, draws.shape[1])]
-    with np.errstate(all="ignore"):  # a constant or non-finite element is simply not uniform
-        low, width = few.min(axis=0), np.ptp(few, axis=0)
-        below = [
-            (few < low + edge * width).sum(axis=0, dtype=np.int16) / len(few) for edge in (0.25, 0.5, 0.75)
-        ]
-    return (abs(np.diff(below, axis=0, prepend=0, append=1) - 0.25) <= 0.1).all(axis=0)
+        if np.ptp(term.values) == 0 and np.allclose(
+            (shares := Draws(posterior[name]).whole()).sum(axis=1), 1
+        ):
+            even = is_even((1 - shares.T) ** (shares.shape[1] - 1))
+            found.update(np.array(element_names(posterior[name]))[even].tolist())
+    return found

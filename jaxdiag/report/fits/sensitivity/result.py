@@ -18,13 +18,13 @@ from jaxdiag.report.display.layout import Table, View, advice, columns, spaced, 
 from jaxdiag.report.display.tables import folded, json_rows, not_shown, styled_verdict, tally
 from jaxdiag.report.fits.draws.fit import HOW_TO_ADD
 from jaxdiag.report.fits.rows import CONSTANT, constants_in, fit_size, judged_verdicts, not_ok, row_remarks
-from jaxdiag.report.fits.sensitivity.verdicts import ADVICE, NO_PRIOR
-from jaxdiag.report.fits.terms.choice import Scaled, what_was_scaled
+from jaxdiag.report.fits.sensitivity.verdicts import ADVICE, NO_PRIOR, UNSETTLED
+from jaxdiag.report.fits.terms.scaled import Scaled, what_was_scaled
 
 
 @dataclass(frozen=True)
 class Alternative:
-    """The result when vectors of standard normals, which may be non-centred offsets, are not scaled."""
+    """The result when the terms that may not be top-level priors are left out."""
 
     prior_terms: list[str]
     table: pd.DataFrame
@@ -54,8 +54,8 @@ class SensitivityReport(Judged):
 
     @property
     def ok(self) -> bool:
-        """Whether every verdict is ``ok``, constants aside."""
-        return not not_ok(self.table)
+        """Whether every verdict is ``ok``, constants aside, and something was judged."""
+        return self.judged and not not_ok(self.table)
 
     def to_dict(self) -> dict[str, Any]:
         alternative = self.alternative
@@ -66,8 +66,8 @@ class SensitivityReport(Judged):
             "threshold": self.threshold,
             "chains": self.chains,
             "draws": self.draws,
-            "prior": asdict(self.prior),
-            "likelihood": {"terms": self.likelihood.terms, "left_out": self.likelihood.left_out},
+            "prior": {key: value for key, value in asdict(self.prior).items() if key != "held_out"},
+            "likelihood": {key: getattr(self.likelihood, key) for key in ("terms", "left_out", "held_out")},
             "alternative": alternative
             and {"prior_terms": alternative.prior_terms, "rows": json_rows(alternative.table)},
         }
@@ -180,23 +180,24 @@ def _reason(reason: str, rows: pd.DataFrame) -> str:
 
 
 def _alternative(report: SensitivityReport, command: Sequence[str]) -> Iterator[Text]:
-    if not report.prior.standard_normal:
-        return
-    vectors = (
-        f"Standard normal priors on {listing(report.prior.standard_normal)} were scaled. That suits "
-        "coefficients, but not the offsets of a non-centred model, and the fit does not say which they are."
-    )
     if report.alternative is None:
-        yield Text(f"{vectors} There is no other prior term to scale.")
         return
-    pairs = Counter(zip(report.table["verdict"], report.alternative.table["verdict"], strict=True))
-    changes = ", ".join(f"{count:,} {old} to {new}" for (old, new), count in pairs.items() if old != new)
-    yield Text(f"* {vectors} Leaving them out changes {changes or 'no verdict'}. If they are offsets, use:")
-    terms = report.alternative.prior_terms
-    if command:
-        yield unwrapped(f"  {printable(shlex.join([*command, *(w for t in terms for w in ('--prior', t))]))}")
-    else:
-        yield unwrapped(f"  jd.report.sensitivity(data, prior={terms!r})")
+    without = f"* Without {listing(report.prior.unsettled)}. A pass or a flag must hold both ways."
+    if not (report.table["reason"] == UNSETTLED).any():
+        yield Text(f"{without} That changes no verdict here.")
+        return
+    yield Text(f"{without} To settle it, name the terms. If those are top-level priors:")
+    yield _with_terms(command, report.prior.terms)
+    if settled := report.alternative.prior_terms:
+        yield Text("If they are group-level, or part of the likelihood:")
+        yield _with_terms(command, settled)
+
+
+def _with_terms(command: Sequence[str], terms: list[str]) -> Text:
+    if not command:
+        return unwrapped(f"  jd.report.sensitivity(data, prior={terms!r})")
+    options = [word for term in terms for word in ("--prior", term)]
+    return unwrapped(f"  {printable(shlex.join([*command, *options]))}")
 
 
 def _how_to_add(report: SensitivityReport) -> Iterator[Text]:

@@ -1,46 +1,69 @@
 """The kernel's results as a table with a verdict on each row."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
+from jaxdiag._core.status import Status
+from jaxdiag.report.fits.rows import NEVER_MOVED
 from jaxdiag.report.fits.sensitivity.blind_spots import BlindSpots
-from jaxdiag.report.fits.sensitivity.verdicts import Verdict, draws_needed, judge, levels
+from jaxdiag.report.fits.sensitivity.verdicts import Verdict, draws_needed, judge, levels, under_both
 from jaxdiag.sensitivity import Sensitivity
 
 _COLUMNS = ["prior", "prior_noise", "likelihood", "likelihood_noise", "verdict", "reason", "draws_needed"]
 
 
-def verdict_table(
-    names: list[str],
-    draws: int,
-    priors: Sensitivity | None,
-    likelihoods: Sensitivity | None,
-    blind_spots: BlindSpots,
-    threshold: float,
-) -> pd.DataFrame:
-    statuses = np.bitwise_or.reduce([r.status for r in (priors, likelihoods) if r is not None]).tolist()
-    prior, likelihood = (
-        np.full((2, len(names)), np.nan) if r is None else np.array([r.value, r.noise])
-        for r in (priors, likelihoods)
-    )
-    prior_levels, likelihood_levels = (
-        levels(value, noise, threshold).tolist() for value, noise in (prior, likelihood)
-    )
-    prior_noise, likelihood_noise = prior[1].tolist(), likelihood[1].tolist()
-    verdicts = []
-    for i, status in enumerate(statuses):
-        verdict = judge(None if priors is None else prior_levels[i], likelihood_levels[i], status)
-        if verdict.verdict == "inconclusive":
-            verdict = Verdict(verdict.verdict, verdict.reason, draws_needed(prior_noise[i], threshold, draws))
-        elif verdict.verdict == "ok":
-            moved = likelihood_levels[i] == "high"
-            needed = (
-                None if moved or likelihoods is None else draws_needed(likelihood_noise[i], threshold, draws)
-            )
-            verdict = blind_spots.review(
-                names[i], data_move_it=moved, all_flat=prior_noise[i] == 0, needed=needed
-            )
-        verdicts.append(verdict)
-    words, reasons, needs = zip(*verdicts, strict=True)
-    columns = *prior, *likelihood, list(words), list(reasons), np.array(needs, float)
-    return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), pd.Index(names, name="name"))
+@dataclass(frozen=True)
+class Rows:
+    """All that the verdicts rest on, but for the prior's sensitivity."""
+
+    names: list[str]
+    draws: int
+    likelihoods: Sensitivity | None
+    blind_spots: BlindSpots
+    stuck: set[str]
+    threshold: float
+
+    def table(self, priors: Sensitivity | None, other_reading: Sensitivity | None = None) -> pd.DataFrame:
+        verdicts = self._verdicts(priors)
+        if other_reading is not None:
+            verdicts = list(map(under_both, verdicts, self._verdicts(other_reading)))
+        words, reasons, needs = zip(*verdicts, strict=True)
+        numbers = *self._numbers(priors), *self._numbers(self.likelihoods)
+        columns = *numbers, list(words), list(reasons), np.array(needs, float)
+        return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), pd.Index(self.names, name="name"))
+
+    def _numbers(self, result: Sensitivity | None) -> np.ndarray:
+        if result is None:
+            return np.full((2, len(self.names)), np.nan)
+        return np.array([result.value, result.noise])
+
+    def _levels(self, result: Sensitivity | None) -> list[str | None]:
+        if result is None:
+            return [None] * len(self.names)
+        values, noise = self._numbers(result)
+        return levels(values, noise, self.threshold).tolist()
+
+    def _needed(self, result: Sensitivity | None, row: int) -> int | None:
+        return None if result is None else draws_needed(float(result.noise[row]), self.threshold, self.draws)
+
+    def _verdicts(self, priors: Sensitivity | None) -> list[Verdict]:
+        statuses = np.bitwise_or.reduce([r.status for r in (priors, self.likelihoods) if r is not None])
+        rows = zip(
+            self.names, self._levels(priors), self._levels(self.likelihoods), statuses.tolist(), strict=True
+        )
+        verdicts = []
+        for row, (name, prior, likelihood, status) in enumerate(rows):
+            verdict = judge(prior, likelihood or "unknown", status)
+            if name in self.stuck and status & Status.CONSTANT:
+                verdict = Verdict("undefined", NEVER_MOVED)
+            elif name in self.blind_spots.pressed and verdict.verdict in ("ok", "inconclusive"):
+                verdict = Verdict("at-bound")
+            elif verdict.verdict == "inconclusive":
+                verdict = verdict._replace(draws_needed=self._needed(priors, row))
+            elif verdict.verdict == "ok":
+                needed = self._needed(self.likelihoods, row) if likelihood == "unknown" else None
+                verdict = self.blind_spots.review(name, likelihood, needed)
+            verdicts.append(verdict)
+        return verdicts

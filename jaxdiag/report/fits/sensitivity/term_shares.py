@@ -26,6 +26,8 @@ def parts_of(choice: Choice, component: str, total: np.ndarray) -> dict[Hashable
     for name in names if has_total or len(names) > 1 else ():
         with suppress(InputError):  # a part that is too coarse alone does not spoil the total
             parts[name] = choice.sums[component].of([name])
+    if has_total and component == "likelihood":
+        parts = _adding_up_to(total, parts)
     if has_total and parts:
         parts[TOTALS[group]] = total - sum(parts.values())
     return {
@@ -33,6 +35,16 @@ def parts_of(choice: Choice, component: str, total: np.ndarray) -> dict[Hashable
         for way, nudge in _NUDGES.items()
         for name, part in parts.items()
     }
+
+
+def _adding_up_to(total: np.ndarray, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A tag may mark held-out data, as in log_lik_test, so only parts that make up the total count."""
+    if not parts:
+        return parts
+    columns = np.stack([np.ones(total.size), *map(np.ravel, parts.values())], axis=1)
+    weights = np.linalg.lstsq(columns, total.ravel())[0][1:]
+    kept = {name: part for (name, part), weight in zip(parts.items(), weights, strict=True) if weight > 0.5}
+    return kept if np.std(total - sum(kept.values())) < 0.01 * total.std() else {}
 
 
 def terms_behind(results: Results, choice: Choice, component: str, threshold: float) -> dict[str, np.ndarray]:

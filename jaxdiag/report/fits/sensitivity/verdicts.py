@@ -23,8 +23,12 @@ ADVICE = {  # most pressing first
         "The prior moves this, and the data's part is not known. Refit with another plausible prior and "
         "compare; a log likelihood, or more draws, would tell a conflict from weak data."
     ),
+    "at-bound": (
+        "The posterior is pressed against a bound, so the bound decides it. Widen the bound and refit, or, "
+        "if it cannot move, check the data and the model and say that the result rests on it."
+    ),
     "uninformed": (
-        "Neither moves this, so bounds or a prior that was not scaled may be deciding it. Check that it is "
+        "This is spread evenly between its bounds, and the data do not move it. Check that it is "
         "identified, and refit with other bounds."
     ),
     "inconclusive": "This is not settled, so do not read it as a pass.",
@@ -32,7 +36,9 @@ ADVICE = {  # most pressing first
     "ok": "The scaled priors hardly move this, so no change is needed.",
 }
 _WHEN_PRIOR_IS_HIGH = {"high": "conflict", "low": "weak-likelihood", "unknown": "prior-sensitive"}
+FLAGS = ("conflict", "weak-likelihood", "prior-sensitive", "at-bound", "uninformed")
 NO_PRIOR = "no log prior"
+UNSETTLED = "it depends on which terms are the prior"
 
 
 class Verdict(NamedTuple):
@@ -67,7 +73,14 @@ def judge(prior_level: str | None, likelihood_level: str, status: int) -> Verdic
         return Verdict("inconclusive", "noise hides the prior's effect")
     if prior_level == "high":
         return Verdict(_WHEN_PRIOR_IS_HIGH[likelihood_level])
-    return Verdict("uninformed" if likelihood_level == "low" else "ok")
+    return Verdict("ok")
+
+
+def under_both(first: Verdict, second: Verdict) -> Verdict:
+    """From two readings of which terms are the prior: a pass or a flag only if both give it."""
+    if first.verdict == second.verdict or {first.verdict, second.verdict} <= set(FLAGS):
+        return first
+    return Verdict("inconclusive", UNSETTLED)
 
 
 def draws_needed(noise: float, threshold: float, draws: int) -> int:

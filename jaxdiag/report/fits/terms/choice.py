@@ -1,44 +1,22 @@
 """Which terms of the prior and the likelihood a report scales."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
-from rich.text import Text
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress, silent
-from jaxdiag._core.text import Names, listing
-from jaxdiag.io.fits.stan_terms import TOTALS
+from jaxdiag._core.text import Names, as_names
 from jaxdiag.report.fits.draws.by_name import names_in
 from jaxdiag.report.fits.draws.fit import HOW_TO_ADD, Fit
-from jaxdiag.report.fits.terms.prior_kinds import classify
+from jaxdiag.report.fits.terms.prior_kinds import PriorKinds, classify
+from jaxdiag.report.fits.terms.remainder import Remainder, find_remainder
+from jaxdiag.report.fits.terms.scaled import UNSAVED, Scaled
 from jaxdiag.report.fits.terms.sums import Sums, choose_terms
 from jaxdiag.sensitivity.noise import MIN_DRAWS
 
 COMPONENTS = ("prior", "likelihood")
-
-
-@dataclass(frozen=True)
-class Scaled:
-    """Which terms of the prior or the likelihood were scaled. The last four are set for default priors."""
-
-    terms: list[str]
-    left_out: list[str] = field(default_factory=list)
-    hierarchical: list[str] = field(default_factory=list)
-    marked: list[str] = field(default_factory=list)
-    standard_normal: list[str] = field(default_factory=list)
-    untested: list[str] = field(default_factory=list)
-
-    @property
-    def plain_terms(self) -> list[str]:
-        return [term for term in self.terms if term not in self.standard_normal]
-
-    @property
-    def mismatched(self) -> bool:
-        """Whether no scaled term follows its own variable, as when the draws are out of step."""
-        return bool(self.terms) and self.terms == self.hierarchical
 
 
 @dataclass(frozen=True)
@@ -55,12 +33,26 @@ class Choice:
 
 def choose(fit: Fit, prior: Names | None, likelihood: Names | None, progress: Progress = silent) -> Choice:
     _check_can_be_scaled(fit)
-    asked = dict(zip(COMPONENTS, (prior, likelihood), strict=True))
-    groups = {
-        c: fit.terms(f"log_{c}") for c in asked if f"log_{c}" in fit.log_densities or asked[c] is not None
+    asked = {
+        c: None if names is None else as_names(names)
+        for c, names in zip(COMPONENTS, (prior, likelihood), strict=True)
     }
-    scaled = {c: _choose(groups[c], c, asked[c], fit.posterior) if c in groups else Scaled([]) for c in asked}
-    return Choice(groups, scaled, {c: Sums(terms, f"log_{c}", progress) for c, terms in groups.items()})
+    sums = {
+        c: Sums(fit.terms(f"log_{c}"), f"log_{c}", progress)
+        for c in COMPONENTS
+        if f"log_{c}" in fit.log_densities or asked[c] is not None
+    }
+    saved = {c: choose_terms(each.terms, each.group, None) for c, each in sums.items()}
+    remainder = find_remainder(fit, sums, saved)
+    scaled = dict.fromkeys(COMPONENTS, Scaled([]))
+    if "likelihood" in sums:
+        scaled["likelihood"] = _likelihood(sums["likelihood"], asked["likelihood"], remainder)
+    if "prior" in sums:
+        in_likelihood = UNSAVED in scaled["likelihood"].terms
+        scaled["prior"] = _prior(
+            sums["prior"], asked["prior"], Remainder() if in_likelihood else remainder, fit
+        )
+    return Choice({c: each.terms for c, each in sums.items()}, scaled, sums)
 
 
 def _check_can_be_scaled(fit: Fit) -> None:
@@ -79,39 +71,32 @@ def check_enough_draws(fit: Fit) -> None:
         )
 
 
-def _choose(terms: xr.Dataset, component: str, asked: Names | None, posterior: xr.Dataset) -> Scaled:
-    chosen = choose_terms(terms, f"log_{component}", asked)
-    scaled = Scaled(chosen, left_out=[name for name in names_in(terms) if name not in chosen])
-    if asked is not None or component != "prior":
-        return scaled
-    kinds = classify(terms[chosen], posterior)
-    top_level = [name for name in chosen if name not in kinds.hierarchical]
-    return replace(
-        scaled,
-        terms=top_level or chosen,  # with no top-level term saved, the ones that were are the ones meant
-        left_out=scaled.left_out + (kinds.hierarchical if top_level else []),
-        **vars(kinds),
-    )
+def _as_asked(sums: Sums, asked: list[str] | None) -> Scaled:
+    chosen = choose_terms(sums.terms, sums.group, asked)
+    return Scaled(chosen, left_out=[name for name in names_in(sums.terms) if name not in chosen])
 
 
-def what_was_scaled(prior: Scaled, likelihood: Scaled) -> Iterator[Text]:
-    yield from _terms("Prior", prior)
-    yield from _terms("Likelihood", likelihood)
+def _without(scaled: Scaled, names: list[str]) -> Scaled:
+    """If that would leave no term, the ones that were saved are the ones meant."""
+    kept = [name for name in scaled.terms if name not in names]
+    return replace(scaled, terms=kept, left_out=scaled.left_out + names) if kept else scaled
 
 
-def _terms(component: str, scaled: Scaled) -> Iterator[Text]:
-    yield Text(f"{component} terms scaled: {listing(scaled.terms, 20) or 'none in the fit'}")
-    if others := [name for name in scaled.left_out if name not in scaled.hierarchical]:
-        has_total = set(scaled.terms) & set(TOTALS.values())
-        yield Text(f"  {'Not added to that total' if has_total else 'Not selected'}: {listing(others)}")
-    if scaled.mismatched:
-        yield Text(
-            "  None of these is a function of its own variable alone. Scaling a hierarchical prior flags its "
-            "group-level effects, so save the top-level priors. If these are, check that their draws are in "
-            "the posterior's order."
-        )
-    elif scaled.hierarchical:
-        why = "hierarchical" if scaled.hierarchical == scaled.marked else "they depend on other parameters"
-        yield Text(f"  Left out, as {why}: {listing(scaled.hierarchical)}")
-    if scaled.untested:
-        yield Text(f"  Taken to be top-level, as the draws cannot show it: {listing(scaled.untested)}")
+def _likelihood(sums: Sums, asked: list[str] | None, remainder: Remainder) -> Scaled:
+    if asked is None:
+        return replace(_without(_as_asked(sums, None), remainder.held_out), held_out=remainder.held_out)
+    if UNSAVED in asked and remainder.values is not None:
+        sums.put(UNSAVED, remainder.values)
+    return _as_asked(sums, asked)
+
+
+def _prior(sums: Sums, asked: list[str] | None, remainder: Remainder, fit: Fit) -> Scaled:
+    tested = [name for name in choose_terms(sums.terms, sums.group, None) if name not in remainder.missaved]
+    kinds = classify(sums.terms[tested], fit.posterior) if asked is None else PriorKinds()
+    if remainder.values is not None:
+        for name in remainder.missaved or [UNSAVED]:
+            sums.put(name, remainder.values / max(1, len(remainder.missaved)))
+    scaled = replace(_without(_as_asked(sums, asked), kinds.hierarchical), **vars(kinds))
+    if remainder.values is None or remainder.missaved:
+        return replace(scaled, missaved=remainder.missaved)
+    return replace(scaled, unsettled=kinds.unsettled + [UNSAVED] * (asked is None), unsaved=remainder.follows)

@@ -1,21 +1,21 @@
-"""What kind of prior each term is: from its mark or, since most saved fits have none, from the draws."""
+"""Which priors are group-level: from their marks or, since most saved fits have none, from the draws.
 
-import math
+A vector's prior is group-level when its spread is learned through a parameter that the data see only
+through that vector. Every other prior is scaled.
+"""
+
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
-from jaxdiag._core.precision import relative_step
-from jaxdiag.io.fits.roles import HIERARCHICAL, PRIOR, ROLE
-from jaxdiag.report.fits.draws.fit import positions_of
-from jaxdiag.report.fits.draws.slabs import check_real_draws, event_dims, event_shape, some_elements
+from jaxdiag.io.fits.roles import CONDITIONAL, HIERARCHICAL, PRIOR, ROLE
+from jaxdiag.report.fits.terms import centred, non_centred
+from jaxdiag.report.fits.terms.saved_priors import Draws, SavedPrior
+from jaxdiag.report.fits.terms.scales import LOG, Scale, scales_from
 
-_DRAWS_TESTED = 4000  # or up to twice that; in a file, each draw of each element costs a read
-_ELEMENTS_TESTED = 16
-_LEAST_RETURNS = 5
-_COARSEST_ROUNDING = 0.01
-_TURNING_SHARE = 0.1  # real top-level terms turn at under 1% of steps, and hierarchical ones at over 50%
+_IMPUTED = "_unobserved"  # PyMC's and NumPyro's name for missing data, whose term is the data's own density
 
 
 @dataclass(frozen=True)
@@ -23,100 +23,124 @@ class PriorKinds:
     """Names of the terms that need a remark. Every other term is a plain top-level prior."""
 
     hierarchical: list[str] = field(default_factory=list)
-    """These depend on other parameters."""
+    """These are group-level."""
     marked: list[str] = field(default_factory=list)
     """Those of them that say so."""
-    standard_normal: list[str] = field(default_factory=list)
-    """These vectors may be coefficients or non-centred offsets."""
+    unsettled: list[str] = field(default_factory=list)
+    """These may be either."""
+    conditional: list[str] = field(default_factory=list)
+    """These are scaled, though they depend on another parameter."""
     untested: list[str] = field(default_factory=list)
-    """These have no posterior variable of the same name and shape."""
+    """These have no posterior variable of the same name and a matching shape."""
 
 
 def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
-    kinds = PriorKinds()
-    for name, term in terms.data_vars.items():
+    kinds, model = PriorKinds(), _Model(terms, posterior)
+    independent, dependent = [], []
+    for name, term in model.terms.items():
         role = term.attrs.get(ROLE)
-        if role == HIERARCHICAL:
-            kinds.hierarchical.append(str(name))
-            kinds.marked.append(str(name))
+        if CONDITIONAL in term.attrs:
+            kinds.conditional.append(name)
+        elif role == HIERARCHICAL or (role is None and name.endswith(_IMPUTED)):
+            kinds.hierarchical.append(name)
+            kinds.marked.append(name)
+        elif role == PRIOR:
             continue
-        columns = _some_finite_columns(term, posterior[name]) if name in posterior.data_vars else []
-        if role != PRIOR and not columns:
-            kinds.untested.append(str(name))
-        elif (
-            role != PRIOR and np.mean([_turning_share(x, density) for x, density in columns]) > _TURNING_SHARE
-        ):
-            kinds.hierarchical.append(str(name))
-        elif len(columns) > 1 and all(_is_standard_normal(x, density) for x, density in columns):
-            kinds.standard_normal.append(str(name))
+        elif (prior := model.prior(name)) is None:
+            kinds.untested.append(name)
+        elif centred.depends_on_itself_alone(prior.examples):
+            independent.append(prior)
+        else:
+            dependent.append(prior)
+
+    model.dependent = {*kinds.conditional, *kinds.hierarchical, *(prior.name for prior in dependent)}
+    vectors = [prior for prior in independent if _may_be_offsets(prior)]
+    with np.errstate(all="ignore"):  # what is not finite is passed over where it is used
+        if len(dependent) == len(model.terms):
+            # Every model has a top-level prior, so it was not saved, or the draws are out of step.
+            kinds.hierarchical.extend(model.terms)
+        elif dependent:
+            _sort_dependent(dependent, model, kinds)
+        found = non_centred.kinds_of(vectors, model.scales, model.derived) if vectors else {}
+    kinds.hierarchical.extend(name for name in found if found[name] == non_centred.OFFSETS)
+    kinds.unsettled.extend(name for name in found if found[name] == non_centred.UNSETTLED)
+    for names in vars(kinds).values():
+        names.sort(key=list(model.terms).index)
     return kinds
 
 
-def pairing(term: xr.DataArray, variable: xr.DataArray) -> np.ndarray | None:
-    """For each of a variable's elements, the place of the term's, if their shapes match."""
-    check_real_draws(variable)
-    check_real_draws(term)
-    dims, wanted_dims, shape = event_dims(term), event_dims(variable), event_shape(term)
-    places = np.arange(math.prod(shape)).reshape(shape)
-    for dim in term.indexes.keys() & variable.indexes.keys() & set(dims):
-        held, wanted = term.indexes[dim], variable.indexes[dim]
-        reordered = len(held) == len(wanted) and not held.equals(wanted)
-        if reordered and (positions := positions_of(wanted, held)) is not None:
-            places = places.take(positions, dims.index(dim))
-    if set(dims) == set(wanted_dims):
-        places = places.transpose([dims.index(dim) for dim in wanted_dims])
-    return places.ravel() if places.shape == event_shape(variable) else None
+class _Model:
+    """What a fit shows of its model, read as it is needed."""
+
+    def __init__(self, terms: xr.Dataset, posterior: xr.Dataset) -> None:
+        self.terms = {str(name): term for name, term in terms.data_vars.items()}
+        self.posterior = posterior
+        self.dependent: set[str] = set()
+        self._priors: dict[str, SavedPrior] = {}
+
+    def prior(self, name: str) -> SavedPrior | None:
+        if name not in self.posterior.data_vars:
+            return None
+        if name not in self._priors:
+            self._priors[name] = SavedPrior(self.terms[name], self.posterior[name])
+        return self._priors[name] if self._priors[name].examples else None
+
+    @cached_property
+    def derived(self) -> list[Draws]:
+        """The variables with no term."""
+        others = (x for name, x in self.posterior.data_vars.items() if name not in self.terms)
+        return [Draws(x) for x in others if x.dtype.kind == "f" and {"chain", "draw"} <= set(x.dims)]
+
+    @cached_property
+    def scales(self) -> list[Scale]:
+        priors = [prior for name in self.terms if (prior := self.prior(name))]
+        longest = max(prior.variable.size for prior in priors)
+        scales = []
+        for prior in priors:
+            # The longest variable can only be the scale of another as long, and then only if it is positive.
+            if prior.variable.size == 1 or prior.variable.size < longest or prior.variable.few.min() > 0:
+                scales += scales_from(prior.variable, None if prior.name in self.dependent else prior)
+            if prior.name not in self.dependent:
+                scales += [scale for part in prior.parts() for scale in scales_from(part.variable, part)]
+        return scales + [scale for x in self.derived if x.size == 1 for scale in scales_from(x, None)]
 
 
-def _some_finite_columns(term: xr.DataArray, variable: xr.DataArray) -> list[tuple[np.ndarray, np.ndarray]]:
-    if (places := pairing(term, variable)) is None or not len(places):
-        return []
-    spread = np.linspace(0, len(places) - 1, min(len(places), _ELEMENTS_TESTED)).round().astype(int)
-    if (step := variable.sizes["chain"] * variable.sizes["draw"] // _DRAWS_TESTED) > 1:
-        term, variable = (each.isel(draw=slice(None, None, step)) for each in (term, variable))
-    columns = zip(some_elements(variable, spread).T, some_elements(term, places[spread]).T, strict=True)
-    # A missing draw of the variable should not change which priors every other row is judged by.
-    masked = ((x, density, np.isfinite(x) & np.isfinite(density)) for x, density in columns)
-    return [(x[mask], density[mask]) for x, density, mask in masked if mask.sum() > 2]
+def _may_be_offsets(prior: SavedPrior) -> bool:
+    """A prior that is flat in every direction has no spread to learn."""
+    x, density = prior.examples[0]
+    return prior.variable.size > 1 and x.dtype.kind == "f" and bool((density != density[0]).any())
 
 
-def _turning_share(x: np.ndarray, density: np.ndarray) -> float:
-    """How often the term changes direction when ordered by x. A function of x alone does so a few times.
+def _sort_dependent(priors: list[SavedPrior], model: _Model, kinds: PriorKinds) -> None:
+    scalars = [scale for scale in model.scales if scale.draws.size == 1]
+    others = {prior.name: [s for s in scalars if s.draws.name != prior.name] for prior in priors}
+    parents = {p.name: found for p in priors if (found := centred.find_parent(p, others[p.name]))}
+    for scale in scalars:
+        # In tau ~ HalfCauchy(sigma), tau's prior is now known, and tau may be the scale of a vector.
+        if scale.link == LOG and (parent := parents.get(scale.draws.name)):
+            scale.prior, scale.parent = model.prior(scale.draws.name), parent.power * parent.scale.position
 
-    The share is of the chain's moves, so that neither repeated draws nor a discrete x distort it.
-    """
-    if _repeats_with_x(x, density):
-        return 0.0
-    rounding = _rounding(density)
-    density = density.astype(np.float64)
-    steps = np.diff(density[np.argsort(x)])
-    rising = steps[abs(steps) > rounding] > 0
-    moves = int((abs(np.diff(density)) > rounding).sum())
-    # A few turns among few moves prove nothing.
-    return int((rising[1:] != rising[:-1]).sum()) / max(moves, 50)
-
-
-def _repeats_with_x(x: np.ndarray, density: np.ndarray) -> bool:
-    """Whether the term is the same each time the chain comes back to a value of x.
-
-    That settles it for counts and for tight float32 priors, whose rounding can look like a parent.
-    """
-    arrivals = np.flatnonzero(x[1:] != x[:-1]) + 1
-    if len(arrivals) - len(np.unique_counts(x[arrivals]).values) < _LEAST_RETURNS:
-        return False
-    order = arrivals[np.argsort(x[arrivals])]
-    returns = x[order][1:] == x[order][:-1]
-    return bool((density[order][1:] == density[order][:-1])[returns].all())
-
-
-def _is_standard_normal(x: np.ndarray, density: np.ndarray) -> bool:
-    half_square = x.astype(np.float64) ** 2 / 2
-    return bool(x.min() < 0 < x.max() and np.ptp(density + half_square) < 1e-3 * np.ptp(half_square))
+    seen = centred.seen_by_the_data({prior: parents[prior.name] for prior in priors if prior.name in parents})
+    for prior in priors:
+        name, is_vector = prior.name, prior.variable.size > 1
+        if prior in seen:
+            # A prior that the fit lacks could be what holds the scale.
+            kind = kinds.conditional if parents[name].scale.prior else kinds.unsettled
+        elif name in parents:
+            # One value is no population of effects, unless others share its scale.
+            shared = sum(parent.scale is parents[name].scale for parent in parents.values()) > 1
+            kind = kinds.hierarchical if is_vector or shared else kinds.conditional
+        elif centred.has_a_fixed_spread(prior, others[name]):
+            kind = kinds.conditional
+        elif not is_vector:
+            kind = kinds.unsettled
+        elif prior.elementwise or centred.moves_with_a_scale(prior, _others(model.scales, name)):
+            kind = kinds.hierarchical
+        else:
+            kind = kinds.unsettled
+        kind.append(name)
 
 
-def _rounding(density: np.ndarray) -> float:
-    """Changes below this may come from arithmetic, not from a parent."""
-    wide = density.astype(np.float64)
-    # Large parts that cancel, as in a tight gamma prior, leave values on a grid coarser than their dtype's.
-    grid = np.diff(np.unique(wide)).min(initial=_COARSEST_ROUNDING)
-    return 4 * max(grid, relative_step(density.dtype) * abs(wide).max()) + 1e-3 * wide.std()
+def _others(scales: list[Scale], name: str) -> list[Scale]:
+    """A derived scale may be computed from the vector itself."""
+    return [scale for scale in scales if scale.draws.name != name and scale.prior]

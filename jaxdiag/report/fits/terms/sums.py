@@ -11,7 +11,8 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.precision import has_lost_precision, relative_step, typical_value
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, as_names, listing
-from jaxdiag.io.fits.stan_terms import TOTALS, parts_among
+from jaxdiag.io.fits.groups import SAMPLE_DIMS
+from jaxdiag.io.fits.stan_terms import DIGITS, TOTALS, has_digits, parts_among
 from jaxdiag.report.fits.draws.by_name import names_in, select_names
 from jaxdiag.report.fits.draws.elements import element_names
 from jaxdiag.report.fits.draws.slabs import Piece, each_slab, sample_values
@@ -55,11 +56,16 @@ class Sums:
             raise _lost_precision_error(self.terms[max(steps, key=steps.__getitem__)], step, self.group)
         return total
 
+    def put(self, name: str, values: np.ndarray) -> None:
+        """Add or replace a term, with one value for each chain and draw."""
+        self.terms = self.terms.assign({name: (SAMPLE_DIMS, values)})
+        self._known.pop(name, None)
+
     def _sum(self, term: xr.DataArray) -> tuple[np.ndarray, float]:
         """With the size of the rounding in it."""
         if term.size == 0:
             raise InputError(f"The {self.group} term {term.name!r} has no elements. Leave it out.")
-        function, stage = partial(_slab_sum, term.attrs.get("significant_digits")), f"Summing {self.group}"
+        function, stage = partial(_slab_sum, term.attrs.get(DIGITS)), f"Summing {self.group}"
         total, step = np.zeros(()), 0.0
         with np.errstate(all="ignore"):
             for subtotal, own_step in each_slab(function, [term], stage=stage, progress=self.progress):
@@ -78,9 +84,17 @@ def _slab_sum(digits: int | None, pieces: list[Piece]) -> tuple[np.ndarray, floa
         )
         size = np.concatenate([abs(typical_value(piece.values)) for piece in pieces])
     steps = size * relative_step(pieces[0].values.dtype)
-    if digits:
+    if digits := digits or _digits_in(pieces[0].values):
         steps = np.maximum(steps, 10 ** (np.floor(np.log10(np.maximum(size, 1e-100))) + 1 - digits))
     return total, float(np.hypot.reduce(steps))
+
+
+def _digits_in(values: np.ndarray) -> int | None:
+    """The digits that CmdStan kept, which a fit no longer records once another tool has converted it."""
+    few = values[0, :30].reshape(min(30, values.shape[1]), -1)[:, 0].tolist()
+    if values.dtype != np.float64:
+        return None
+    return next((digits for digits in (6, 7, 8, 9) if has_digits(few, digits)), None)
 
 
 def _non_finite_error(term: xr.DataArray, subtotal: np.ndarray, group: str) -> InputError:
@@ -97,7 +111,7 @@ def _non_finite_error(term: xr.DataArray, subtotal: np.ndarray, group: str) -> I
 
 
 def _lost_precision_error(term: xr.DataArray, step: float, group: str) -> InputError:
-    digits = term.attrs.get("significant_digits")
+    digits = term.attrs.get(DIGITS) or _digits_in(sample_values(term, {"chain": [0], "draw": slice(30)}))
     stored = f"with {digits} significant digits" if digits else f"as {term.dtype}"
     fix = "Run CmdStan with sig_figs=12" if digits else "Compute it in float64"
     return InputError(

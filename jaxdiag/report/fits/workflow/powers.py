@@ -45,7 +45,7 @@ def power_sequence(
 
     Example:
         >>> import jaxdiag as jd
-        >>> report = power_sequence(jd.data.EIGHT_SCHOOLS, prior=["mu", "tau"], alphas=[0.1, 2])
+        >>> report = power_sequence(jd.data.EIGHT_SCHOOLS, alphas=[0.1, 2])
         >>> report.points.loc["prior", "reliable"].tolist()
         [False, True, True]
     """
@@ -83,8 +83,13 @@ def _matched(
     if (run := fit.run) is None:
         return points, _NO_MODEL
     match = cache(lambda: matcher(run, selection))
+    # Moving the draws cannot mend a tail that is too heavy before any scaling.
+    sound = next(point for point in points if point.alpha == 1).reliable_rows
     try:
-        return [_better(point, match, draws, terms[point.component], probabilities) for point in points], None
+        return [
+            point if point.reliable_rows[sound].all() else _better(point, match, draws, terms, probabilities)
+            for point in points
+        ], None
     except InputError as error:
         return points, str(error)
 
@@ -93,12 +98,10 @@ def _better(
     point: Point,
     match: Callable[[], Matcher],
     draws: np.ndarray,
-    terms: list[str],
+    terms: dict[str, list[str]],
     probabilities: tuple[float, ...],
 ) -> Point:
-    if point.reliable:
-        return point
-    moved, weights = match()(f"log_{point.component}", terms, point.alpha)
+    moved, weights = match()(f"log_{point.component}", terms[point.component], point.alpha)
     if weights.status & Status.ON_BOUND:
         raise InputError(_BOUNDED)
     with host_settings():
@@ -106,4 +109,4 @@ def _better(
             draws, weights.log_weights, moved=moved, probabilities=probabilities
         )
     matched = replace(point, weights=weights, posterior=jax.device_get(posterior), moved=moved)
-    return matched if matched.reliable or matched.ess > point.ess else point
+    return max(point, matched, key=lambda each: (each.reliable_rows.sum(), each.ess))

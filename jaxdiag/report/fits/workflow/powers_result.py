@@ -18,7 +18,7 @@ from jaxdiag.report.display.layout import Table, View, columns, spaced, title
 from jaxdiag.report.display.numbers import number, to_share_of, told_apart
 from jaxdiag.report.display.tables import json_rows
 from jaxdiag.report.fits.rows import first_variables, fit_size, nested_index, quantile_names
-from jaxdiag.report.fits.terms.choice import Scaled, what_was_scaled
+from jaxdiag.report.fits.terms.scaled import Scaled, what_was_scaled
 from jaxdiag.sensitivity import Reweighted, SmoothedWeights
 from jaxdiag.sensitivity.noise import MIN_DRAWS
 from jaxdiag.sensitivity.pareto import MAX_PARETO_K
@@ -35,7 +35,7 @@ class Point:
     moved: np.ndarray | None = None
     """The draws that the weights belong to, if moment matching moved them."""
 
-    @property
+    @cached_property
     def shares(self) -> np.ndarray:
         """The pooled weights, summing to 1."""
         return softmax(np.ravel(self.weights.log_weights).astype(np.float64))
@@ -48,10 +48,23 @@ class Point:
     def ess(self) -> float:
         return float(1 / (self.shares**2).sum())
 
+    def reliable_for(self, statistic: str) -> np.ndarray:
+        """For each element, whether its ``mean`` or its ``sd`` can be trusted."""
+        doubts = UNDEFINED | Status.HIGH_PARETO_K | Status.STRAINED_WEIGHTS
+        status = np.asarray(getattr(self.posterior, f"{statistic}_status") | self.weights.status)
+        return (status & int(doubts) == 0) & (self.ess + 0.5 >= MIN_DRAWS)
+
+    @cached_property
+    def reliable_rows(self) -> np.ndarray:
+        return self.reliable_for("mean") & self.reliable_for("sd")
+
     @property
     def reliable(self) -> bool:
-        doubts = UNDEFINED | Status.HIGH_PARETO_K | Status.STRAINED_WEIGHTS
-        return not self.weights.status & int(doubts) and self.ess + 0.5 >= MIN_DRAWS
+        """Whether some element has statistics, and all of them can be trusted."""
+        return bool(
+            self.reliable_rows.any()
+            and (self.reliable_rows | np.isnan(np.asarray(self.posterior.mean))).all()
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -85,12 +98,12 @@ class PowerSequenceReport(Readable):
         return pd.DataFrame(cells, nested_index(labels, ["name", "component", "alpha"]))
 
     def _columns(self, point: Point) -> dict[str, Any]:
-        found = point.posterior
+        found, mean, sd = point.posterior, point.reliable_for("mean"), point.reliable_for("sd")
         return (
             {column: getattr(found, column) for column in ("mean", "mean_error", "sd", "sd_error")}
             | dict(zip(quantile_names(self.probabilities), found.quantiles, strict=True))
             | found.distances._asdict()
-            | {"reliable": (found.status & int(UNDEFINED) == 0) & point.reliable}
+            | {"reliable": mean & sd, "mean_reliable": mean, "sd_reliable": sd}
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -128,8 +141,8 @@ class PowerSequenceReport(Readable):
             yield Text("† Reached by moment matching.")
         if not self.points["reliable"].all():
             yield Text(
-                f"? Unreliable, as Pareto k is above {MAX_PARETO_K} or the ESS is too low for that k: "
-                "a tail may be missed. "
+                f"? Unreliable, as Pareto k is above {MAX_PARETO_K} for the weights or for that statistic, "
+                "or the ESS is too low for that k: a tail may be missed. "
                 f"Refit to reach that power. {self.obstacle or ''}".rstrip()
             )
         if undefined := list(self.table.index[self.table["mean"].isna()].unique("name")):
@@ -138,4 +151,6 @@ class PowerSequenceReport(Readable):
 
 def _cell(row: Any, statistic: str, sd: float) -> Text:
     text = to_share_of(getattr(row, statistic), sd)
-    return Text(text) if row.reliable or text == "-" else Text(f"{text}?", style="cyan")
+    return (
+        Text(text) if getattr(row, f"{statistic}_reliable") or text == "-" else Text(f"{text}?", style="cyan")
+    )

@@ -21,7 +21,8 @@ from jaxdiag.report.fits.draws.elements import flatten_chosen, indexed_names
 from jaxdiag.report.fits.draws.fit import open_fit
 from jaxdiag.report.fits.draws.user_functions import draws_for
 from jaxdiag.report.fits.rows import first_variables, fit_size, nested_index, quantile_names, why_undefined
-from jaxdiag.report.fits.terms.choice import Scaled, choose, what_was_scaled
+from jaxdiag.report.fits.terms.choice import choose
+from jaxdiag.report.fits.terms.scaled import Scaled, what_was_scaled
 from jaxdiag.sensitivity import Slope, SummarySlopes, slope, summary_slopes
 from jaxdiag.sensitivity.slopes import Statistic, reshaped
 from jaxdiag.sensitivity.summaries import PROBABILITIES, as_probabilities

@@ -1,0 +1,72 @@
+"""The terms that a report scaled, and how it says so."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rich.text import Text
+
+from jaxdiag._core.text import listing
+from jaxdiag.io.fits.stan_terms import TOTALS
+
+UNSAVED = "unsaved"
+"""The name of the term that the sampler used and the fit lacks."""
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """Which terms of the prior or the likelihood were scaled, and why not the others."""
+
+    terms: list[str]
+    left_out: list[str] = field(default_factory=list)
+    hierarchical: list[str] = field(default_factory=list)
+    marked: list[str] = field(default_factory=list)
+    unsettled: list[str] = field(default_factory=list)
+    conditional: list[str] = field(default_factory=list)
+    untested: list[str] = field(default_factory=list)
+    missaved: list[str] = field(default_factory=list)
+    unsaved: list[str] | None = None
+    """If the fit lacks a term, the variables that it moves with."""
+    held_out: list[str] = field(default_factory=list)
+
+    @property
+    def settled_terms(self) -> list[str]:
+        return [term for term in self.terms if term not in self.unsettled]
+
+    @property
+    def mismatched(self) -> bool:
+        """Whether no scaled term follows its own variable, as when the draws are out of step."""
+        return bool(self.terms) and self.terms == self.hierarchical
+
+
+def what_was_scaled(prior: Scaled, likelihood: Scaled) -> Iterator[Text]:
+    for component, scaled in (("Prior", prior), ("Likelihood", likelihood)):
+        yield Text(f"{component} terms scaled: {listing(scaled.terms, 20) or 'none in the fit'}")
+        yield from (Text(f"  {remark}") for remark in _remarks(scaled))
+
+
+def _remarks(scaled: Scaled) -> Iterator[str]:
+    if others := [name for name in scaled.left_out if name not in (*scaled.hierarchical, *scaled.held_out)]:
+        has_total = set(scaled.terms) & set(TOTALS.values())
+        yield f"{'Not added to that total' if has_total else 'Not selected'}: {listing(others)}"
+    if scaled.mismatched:
+        yield (
+            "None of these is a function of its own variable alone. Scaling a hierarchical prior flags its "
+            "group-level effects, so save the top-level priors. If these are, check that their draws are in "
+            "the posterior's order."
+        )
+    elif scaled.hierarchical:
+        yield f"Left out, as hierarchical: {listing(scaled.hierarchical)}"
+    remarks = {
+        "Left out, as the sampler did not use them": scaled.held_out,
+        "These depend on other parameters, so scaling them moves those too": scaled.conditional,
+        "Taken to be top-level, as the draws cannot show it": scaled.untested,
+        "The draws do not show whether these are group-level": [n for n in scaled.unsettled if n != UNSAVED],
+        "Not saved as the sampler used them, so recovered from its log density": scaled.missaved,
+    }
+    yield from (f"{remark}: {listing(names)}" for remark, names in remarks.items() if names)
+    if scaled.unsaved is not None:
+        follows = f" It moves with {listing(scaled.unsaved, 3)}." if scaled.unsaved else ""
+        yield (
+            f"'{UNSAVED}' is a term that the sampler used but that was not saved, such as a PyMC Potential. "
+            f"It was recovered from the sampler's log density.{follows}"
+        )

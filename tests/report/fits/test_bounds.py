@@ -1,0 +1,63 @@
+"""Posteriors that a bound decides, and sound ones that only lie near a bound."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxdiag as jd
+from tests.fits import SHAPE
+from tests.ordinary import from_grid, group_means, hierarchy, norm
+
+
+def verdict(rng, grid, log_prior, log_likelihood, term="x"):
+    x = from_grid(rng, grid, log_prior(grid) + log_likelihood(grid))
+    fit = {
+        "posterior": {"x": x},
+        "log_prior": {term: log_prior(x)},
+        "log_likelihood": {"y": log_likelihood(x)},
+    }
+    return jd.report.sensitivity(fit).table.loc["x", "verdict"]
+
+
+@pytest.mark.parametrize("term", ["x", "lprior"])
+@pytest.mark.parametrize(("sd", "expected"), [(10.6, "at-bound"), (5, "at-bound"), (3, "ok")])
+def test_an_sd_under_a_uniform_prior(rng, sd, expected, term):
+    grid = np.linspace(0.5, 5, 100_000)
+    assert verdict(rng, grid, np.zeros_like, lambda s: -50 * np.log(s) - 25 * (sd / s) ** 2, term) == expected
+
+
+@pytest.mark.parametrize(
+    ("estimate", "expected"), [(-0.8, "at-bound"), (-0.3, "at-bound"), (0, "ok"), (0.3, "ok")]
+)
+def test_a_positive_coefficient(rng, estimate, expected):
+    grid = np.linspace(0, 2, 100_000)
+    assert verdict(rng, grid, lambda b: norm(b, 0, 5), lambda b: norm(estimate, b, 0.1)) == expected
+
+
+def test_a_rare_event_is_not_decided_by_its_bound(rng):
+    grid = np.linspace(1e-9, 0.2, 100_000)
+    assert verdict(rng, grid, np.zeros_like, lambda p: stats.binom.logpmf(2, 200, p)) == "ok"
+
+
+@pytest.mark.parametrize("form", ["centred", "offsets alone"])
+def test_a_capped_group_sd_is_found_though_the_likelihood_does_not_see_it(rng, form):
+    model = rng.normal(0, 3, 12), np.full(12, 0.1), stats.uniform(0, 1)
+    report = jd.report.sensitivity(hierarchy(group_means(rng, *model), *model, form))
+    assert report.table.loc["tau", "verdict"] == "at-bound"
+    assert report.prior.terms == ["mu", "tau"]
+    assert "Widen the bound" in " ".join(str(report).split())
+
+
+def test_a_group_sd_near_zero_passes_with_what_is_derived_from_it(rng):
+    model = rng.normal(0, 0.2, 20), np.full(20, 0.3), stats.halfnorm(0, 5)
+    draws = _, tau, _ = group_means(rng, *model)
+    fit = hierarchy(draws, *model, "non-centred")
+    fit["posterior"] |= {"variance": tau**2, "ratio": np.exp(tau), "total": np.hypot(2, tau)}
+    assert jd.report.sensitivity(fit).ok
+
+
+@pytest.mark.parametrize("family", [stats.gamma(2, 2), stats.lognorm(1, 1), stats.t(2), stats.poisson(1)])
+def test_skewed_posteriors_have_no_bound(rng, family):
+    x = family.rvs((*SHAPE, 200), random_state=rng)
+    noise = rng.normal(size=SHAPE)
+    assert jd.report.sensitivity({"posterior": {"x": x}, "log_prior": {"lprior": noise / 100}}).ok
