@@ -22,6 +22,7 @@ def load(path: str) -> Any:
 
 def sensitivities(data: Any) -> list[Any]:
     with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # for a constant
         warnings.simplefilter("ignore", FutureWarning)
         if hasattr(az, "psense"):
             return [az.psense(data, group=group) for group in ("prior", "likelihood")]

@@ -59,10 +59,11 @@ def test_the_printed_commands_settle_a_term(jaxdiag, rng, tmp_path, command):
         command, save_netcdf(tmp_path / "my fit.nc", fit), "--var", "clash", "--threshold", "0.04"
     )
     hints = [shlex.split(line)[1:] for line in first.stdout.splitlines() if line.startswith("  jaxdiag ")]
-    as_prior, as_likelihood = (jaxdiag(*hint).stdout for hint in hints)
+    as_prior, as_likelihood, _ = (jaxdiag(*hint).stdout for hint in hints)
     assert "inconclusive (1)" in first.stdout
     assert "conflict (1)" in as_prior
     assert "threshold 0.04" in as_prior
+    assert "y_weak, unsaved" in as_likelihood
     assert "conflict" not in as_likelihood
 
 

@@ -30,6 +30,11 @@ def horseshoe(sigma):
     return normal("z", 1, 6) * tau * local * (slab / (slab + (tau * local) ** 2)) ** 0.5
 
 
+def fixed_slab(sigma):
+    sd = half_normal("tau", 3) * half_normal("local", 1, 6)
+    return normal("z", 1, 6) * sd / jnp.hypot(1, 10 * sd)
+
+
 def correlated(sigma):
     factor = half_normal("tau", 1, 2)[:, None] * numpyro.sample("corr", dist.LKJCholesky(2))
     return (factor @ normal("z", 1, 2, 3)).ravel()
@@ -47,6 +52,16 @@ def missing(sigma):
     return normal("gaps", sd, 6, loc=mean)
 
 
+def beside_blanks(sigma):
+    numpyro.sample("blanks", dist.Normal(0, sigma), obs=Y)
+    return normal("b", sigma / 10, 6)
+
+
+def with_a_prediction(sigma):
+    normal("new", sigma, 3)
+    return normal("b", 1, 6)
+
+
 EFFECTS = {
     "coefficients": (lambda sigma: normal("b", 1, 6), set()),
     "times the residual sd": (lambda sigma: normal("b", sigma / 10, 6), set()),
@@ -55,6 +70,10 @@ EFFECTS = {
     "a log scale": (lambda sigma: jnp.exp(normal("log_tau", 1)) * normal("z", 1, 6), {"z"}),
     "zero sum": (lambda sigma: numpyro.sample("u", dist.ZeroSumNormal(half_normal("tau", 1), (6,))), {"u"}),
     "horseshoe": (horseshoe, {"z", "local"}),
+    "a fixed slab": (fixed_slab, {"z", "local"}),
+    "gains": (lambda sigma: normal("level", 1) * normal("gain", 0.02, 6, loc=1), set()),
+    "beside blanks": (beside_blanks, set()),
+    "a prediction": (with_a_prediction, {"new"}),
     "correlated": (correlated, {"z"}),
     "two parts": (two_parts, {"z", "walk"}),
     "missing": (missing, {"gaps"}),
@@ -71,6 +90,26 @@ def test_group_level_sites(name):
 
     terms = jd.io.from_numpyro(wandering(model)).log_prior
     assert {n for n, term in terms.data_vars.items() if term.attrs["role"] == "hierarchical"} == expected
+
+
+@pytest.mark.parametrize("centred", [True, False])
+def test_a_total_sd_with_a_share_for_the_groups(centred):
+    def model():
+        total, share = half_normal("total", 1), numpyro.sample("share", dist.Beta(2, 2))
+        sd = total * share**0.5
+        u = normal("u", sd, 6) if centred else sd * normal("u", 1, 6)
+        observe(dist.Normal(X @ u, total * (1 - share) ** 0.5), Y)
+
+    assert jd.io.from_numpyro(wandering(model)).log_prior["u"].attrs["role"] == "hierarchical"
+
+
+def test_a_factor_for_censored_rows_is_likelihood():
+    def model():
+        rows = dist.Normal(normal("mu", 1), half_normal("sigma", 1))
+        observe(rows, Y[Y < 1])
+        numpyro.factor("censored", jnp.log1p(-rows.cdf(np.ones((Y >= 1).sum()))))
+
+    assert list(jd.io.from_numpyro(wandering(model)).log_likelihood) == ["y", "censored"]
 
 
 def enumerated(distribution, name="label"):

@@ -21,8 +21,9 @@ def verdict(rng, grid, log_prior, log_likelihood, term="x"):
 
 @pytest.mark.parametrize("term", ["x", "lprior"])
 @pytest.mark.parametrize(("sd", "expected"), [(10.6, "at-bound"), (5, "at-bound"), (3, "ok")])
-def test_an_sd_under_a_uniform_prior(rng, sd, expected, term):
-    grid = np.linspace(0.5, 5, 100_000)
+@pytest.mark.parametrize("cap", [5, 1])
+def test_an_sd_under_a_uniform_prior(rng, sd, expected, term, cap):
+    grid, sd = np.linspace(0.1 * cap, cap, 100_000), sd * cap / 5
     assert verdict(rng, grid, np.zeros_like, lambda s: -50 * np.log(s) - 25 * (sd / s) ** 2, term) == expected
 
 
@@ -61,3 +62,29 @@ def test_skewed_posteriors_have_no_bound(rng, family):
     x = family.rvs((*SHAPE, 200), random_state=rng)
     noise = rng.normal(size=SHAPE)
     assert jd.report.sensitivity({"posterior": {"x": x}, "log_prior": {"lprior": noise / 100}}).ok
+
+
+@pytest.mark.parametrize(("estimate", "expected"), [(160, "at-bound"), (60, "ok")])
+def test_a_capped_count(rng, estimate, expected):
+    sizes = np.arange(20, 101)
+    chances = stats.norm.pdf(estimate, sizes, 12)
+    n = rng.choice(sizes, SHAPE, p=chances / chances.sum())
+    fit = {"posterior": {"n": n}, "log_prior": {"n": 0.0 * n}, "log_likelihood": {"y": norm(estimate, n, 12)}}
+    assert jd.report.sensitivity(fit).table.loc["n", "verdict"] == expected
+
+
+def test_a_plateau_that_only_a_bound_ends(rng):
+    separated = verdict(
+        rng, np.linspace(-20, 20, 100_000), np.zeros_like, lambda b: -20 * np.logaddexp(0, -b)
+    )
+    assert separated in ("at-bound", "uninformed")
+
+
+def test_fitted_probabilities_at_one_are_no_fault(rng):
+    x, misses = rng.normal(size=SHAPE), rng.exponential(0.01, SHAPE)
+    fit = {
+        "posterior": {"x": x, "p": np.stack([1 - misses] * 3, axis=-1)},
+        "log_prior": {"x": norm(x, 0, 100)},
+        "log_likelihood": {"y": norm(x) - 100 * misses},
+    }
+    assert jd.report.sensitivity(fit).ok

@@ -157,3 +157,23 @@ def test_what_the_draws_cannot_settle_is_judged_both_ways(rng):
     np.testing.assert_allclose(report.alternative.table["prior"], without.table["prior"])
     assert "jd.report.sensitivity(data, prior=['x', 'tau'])" in str(report)
     assert jd.report.sensitivity(fit, prior=list(prior)).table.loc["z[0]", "verdict"] == "weak-likelihood"
+
+
+def test_a_tight_laplace_prior_about_one_times_the_residual_sd_is_flagged(rng):
+    """Four means, each of 50 data with mean 4 and sd 1, stay above 1, where their prior is a shift."""
+    grid = np.linspace(0.5, 8, 20_000)
+    sigma = from_grid(rng, grid, -200 * np.log(grid) - 100 / grid**2 - 4 * 20 * 3 / grid)
+    b = rng.normal(4 - 20 * sigma[..., None] / 50, sigma[..., None] / 50**0.5, (*SHAPE, 4))
+    prior = {"sigma": 0 * sigma, "b": stats.laplace.logpdf(b, 1, sigma[..., None] / 20)}
+    report = jd.report.sensitivity({"posterior": {"sigma": sigma, "b": b}, "log_prior": prior})
+    assert (report.prior.conditional, report.ok) == (["b"], False)
+
+
+@pytest.mark.parametrize("dropped", ["z", "tau"])
+def test_a_fit_that_was_trimmed_is_not_flagged_for_its_offsets(rng, dropped):
+    model = rng.normal(0, 1, 10), np.full(10, 0.2), stats.halfnorm(0, 10)
+    fit = hierarchy(group_means(rng, *model), *model, "offsets alone")
+    del fit["posterior"][dropped], fit["sample_stats"]
+    report = jd.report.sensitivity(fit)
+    assert report.prior.unsettled == ["z"]
+    assert report.table["verdict"].isin(["ok", "inconclusive"]).all()

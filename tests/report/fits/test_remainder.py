@@ -133,3 +133,17 @@ def test_six_digits_are_refused_after_another_tool_has_converted_them(rng, tmp_p
     for fit in (read, converted):
         with pytest.raises(jd.InputError, match="6 significant digits"):
             jd.report.sensitivity(fit)
+
+
+@pytest.mark.parametrize("obstacle", ["no log likelihood", "discrete", "no usable lp"])
+def test_a_check_that_could_not_be_made_is_said(rng, obstacle):
+    fit = with_potential(rng, 0.5)
+    if obstacle == "no log likelihood":
+        del fit["log_likelihood"]
+    elif obstacle == "discrete":
+        fit["posterior"]["k"], fit["log_prior"]["k"] = rng.integers(2, size=SHAPE), np.zeros(SHAPE)
+    else:
+        fit["sample_stats"]["lp"][0, 0] = np.nan
+    report = jd.report.sensitivity(fit)
+    assert obstacle in report.prior.unchecked
+    assert "Not checked for terms that were not saved" in str(report)

@@ -1,5 +1,6 @@
 """The sites of a NumPyro model, with their shapes and dimensions."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,8 +37,11 @@ class Layout:
     """The latent sites as written."""
     stretchable: list[str]
     """Those of them that are continuous vectors, and stay in their support when multiplied."""
+    opaque: list[str]
+    """Those of them that were reparameterised, and so need have no density."""
     observed: list[str]
-    factors: list[str]
+    factors: dict[str, int]
+    """With the number of values in each."""
     imputed: dict[str, str]
     """From each site that ``obs_mask`` adds to the variable that holds the data and their imputations."""
     stand_ins: dict[str, str]
@@ -80,9 +84,14 @@ def _layout(sampled: Trace, written: Trace) -> Layout:
         discrete=[name for name in latent if sampled[name]["fn"].support.is_discrete],
         latent=latent,
         written=own,
+        opaque=[name for name in own if name not in latent],
         stretchable=[n for n in own if jnp.size(written[n]["value"]) > 1 and _can_stretch(written[n]["fn"])],
         observed=observed,
-        factors=[name for name in observed if isinstance(_innermost(written[name]["fn"]), Unit)],
+        factors={
+            n: math.prod(_term_shape(written[n]))
+            for n in observed
+            if isinstance(_innermost(written[n]["fn"]), Unit)
+        },
         imputed=imputed,
         stand_ins={name: name + suffix for name in own for suffix in _STAND_INS if name + suffix in added},
         padding=[*imputed, *(f"{name}_unwrapped" for name in own if f"{name}_unwrapped" in added)],
@@ -93,7 +102,7 @@ def _layout(sampled: Trace, written: Trace) -> Layout:
     )
 
 
-def base_support(distribution: Any) -> Any:
+def _base_support(distribution: Any) -> Any:
     support = distribution.support
     while hasattr(support, "base_constraint"):
         support = support.base_constraint
@@ -102,7 +111,7 @@ def base_support(distribution: Any) -> Any:
 
 def _can_stretch(distribution: Any) -> bool:
     fixed = (constraints.simplex, constraints.corr_cholesky, constraints.corr_matrix, constraints.sphere)
-    support = base_support(distribution)
+    support = _base_support(distribution)
     return not (support.is_discrete or isinstance(support, (constraints.interval, *map(type, fixed))))
 
 

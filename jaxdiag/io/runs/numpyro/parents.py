@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
-from numpyro.distributions import constraints
 
-from jaxdiag.io.runs.numpyro.layout import Layout, base_support
+from jaxdiag.io.runs.numpyro.layout import Layout
 from jaxdiag.io.runs.numpyro.priors import unwrapped
 from jaxdiag.io.runs.numpyro.traces import Model, Site, log_density, written_trace
 
@@ -50,7 +49,7 @@ def _spread(site: Site) -> Any:
     if site["type"] != "sample" or site["is_observed"]:
         return jnp.zeros(())
     distribution = unwrapped(site["fn"])
-    if "loc" not in distribution.arg_constraints or base_support(distribution) is not constraints.real:
+    if "loc" not in distribution.arg_constraints:
         return log_density(site)
     others = (getattr(distribution, name) for name in distribution.arg_constraints if name != "loc")
     return jnp.asarray(sum(jnp.sum(parameter) for parameter in others))

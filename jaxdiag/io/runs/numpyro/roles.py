@@ -31,7 +31,7 @@ def assign_terms(model: Model, layout: Layout, draws: Any, given: Mapping[str, s
     """Each term by the name of the site that it is taken from."""
     sites = layout.written + layout.observed
     # A site that is given a role may have no density as it is written.
-    read = [name for name in sites if name in layout.observed or name not in given]
+    read = [name for name in sites if name not in given or name not in layout.opaque]
     parents = parents_of(model, layout, read)
     roles = {**given, **_observed_roles(layout, parents, given)}
     data = [name for name in read if roles.get(name) == LIKELIHOOD]
@@ -54,20 +54,34 @@ def assign_terms(model: Model, layout: Layout, draws: Any, given: Mapping[str, s
 def _observed_roles(layout: Layout, parents: Parents, given: Mapping[str, str]) -> dict[str, str]:
     undecided = [name for name in layout.observed if name not in given]
     unclear = [name for name in undecided if name in layout.factors or parents.value[name]]
+    plain = [parents.density[name] for name in undecided if name not in unclear]
+    unclear = [name for name in unclear if not _holds_more_rows(name, layout, parents, plain)]
     # A lone site must be the likelihood, if the model has no other way to see data.
     if unclear and (len(undecided) > 1 or LIKELIHOOD in given.values()):
         raise _unclear_error(unclear, given)
     return dict.fromkeys(undecided, LIKELIHOOD)
 
 
+def _holds_more_rows(name: str, layout: Layout, parents: Parents, of_data: list[set[str]]) -> bool:
+    """Whether a factor is pointwise, and has the data's own parents, as that of censored rows does."""
+    own = parents.density[name]
+    parameter_sizes = {1, *(layout.shapes[parent].size for parent in own)}
+    return len(own) > 1 and own in of_data and layout.factors.get(name, 1) not in parameter_sizes
+
+
 def _is_group_level(name: str, layout: Layout, parents: Parents, data: list[str], seen: set[str]) -> bool:
     """Of a centred site. ``seen`` are the sites that the data depend on directly."""
-    own = parents.density[name]
-    alike = [other for other, theirs in parents.density.items() if own and other != name and theirs == own]
-    if set(alike) & set(data):
-        return True  # it is distributed as the data are, so it is a missing value or a prediction
+    if not (own := parents.density[name]):
+        return False
+    if not any(name in found for found in (*parents.density.values(), *parents.value.values())):
+        return True  # nothing depends on it, so it is a prediction
+    alike = [other for other, theirs in parents.density.items() if other != name and theirs == own]
+    if set(alike) & set(data) and (len(own) > 1 or name in layout.discrete):
+        return True  # it is distributed as some data are, so it is a missing value
+    # The data cannot see all of several parents, as when a total sd and a share make two sds.
+    learned = bool(parents.spread[name] - seen) or len(parents.spread[name]) > 1
     # One value is no population of effects, unless others share its parents.
-    return bool(parents.spread[name] - seen) and (layout.shapes[name].size > 1 or bool(alike))
+    return learned and (layout.shapes[name].size > 1 or bool(alike))
 
 
 def _offsets(

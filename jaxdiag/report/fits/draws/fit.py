@@ -23,6 +23,7 @@ _FROM_A_JAX_SAMPLER = (
     "  Other JAX samplers: jd.io.from_pytree(draws, log_prior=..., log_likelihood=...)"
 )
 _PREDICTIONS = ("posterior_predictive", "predictions")
+LP_NAMES = ("lp", "lp__", "logp")
 HOW_TO_ADD = {
     "log_prior": (
         "  PyMC:    pm.stats.compute_log_prior(idata, model=model)\n"
@@ -61,7 +62,7 @@ class Fit:
         """The first of these that the sampler recorded, at the posterior's draws if labels say which."""
         stats = get_group(self.source, "sample_stats") or xr.Dataset()
         found = next((stats[name] for name in names if name in stats and "draw" in stats[name].dims), None)
-        if found is None or found.dtype.kind not in "biuf":
+        if found is None or found.dtype.kind not in "biuf" or np.isnan(found.to_numpy()).all():
             return None
         found = found if "chain" in found.dims else found.expand_dims("chain")
         for dim in SAMPLE_DIMS:
@@ -72,9 +73,7 @@ class Fit:
 
     def log_posterior(self) -> np.ndarray | None:
         """The density that the sampler recorded for each draw, up to its sign, if it can be relied on."""
-        found = self.statistic("lp", "lp__", "logp")
-        # PyMC records "accepted" when a Metropolis step moves some variables after the density is taken.
-        if found is None or found.shape != self.size or self.statistic("accepted") is not None:
+        if (found := self.statistic(*LP_NAMES)) is None or found.shape != self.size:
             return None
         values = found.to_numpy().astype(np.float64)
         return values if np.isfinite(values).all() and values.std() > 0 else None

@@ -14,6 +14,7 @@ from jaxdiag.report.fits.sensitivity.verdicts import Verdict
 from jaxdiag.report.fits.terms.saved_priors import Draws
 from jaxdiag.report.fits.terms.scaled import Scaled
 
+_MOST_UNKNOWN_PARAMETERS = 20  # a longer vector with no term is taken for fitted values
 _OK = Verdict("ok")
 _PRIOR_ALONE = Verdict("ok", "judged on the prior alone, which cannot show all that bounds decide")
 _MISMATCHED = Verdict(
@@ -32,6 +33,10 @@ class BlindSpots:
     """Elements that are pressed against a bound."""
     mismatched: bool
 
+    def is_at_a_bound(self, name: str, likelihood_level: str | None) -> bool:
+        """An even spread has hard edges too, but is at a bound only if the data push it there."""
+        return name in self.pressed and (name not in self.even or likelihood_level == "high")
+
     def review(self, name: str, likelihood_level: str | None, needed: int | None) -> Verdict:
         """The verdict if the prior's level is low. ``needed`` draws would settle the likelihood's."""
         if self.mismatched:
@@ -48,25 +53,28 @@ class BlindSpots:
 def find_blind_spots(
     fit: Fit, terms: xr.Dataset, scaled: Scaled, names: list[str], shapes: np.ndarray
 ) -> BlindSpots:
-    even, pressed = _flat_simplexes(terms, fit.posterior), set()
-    if shapes.any():
-        group_level = {terms[name].attrs.get(VARIABLE, name) for name in scaled.hierarchical}
-        exempt = _elements(fit.posterior, group_level | set(scaled.hierarchical))
-        # A function of a sound sd near 0, such as exp(tau), piles against a bound of its own.
-        says_which = not any(map(is_stan_term, scaled.terms)) and (sampled := fit.sampled())
-        parameters = _elements(fit.posterior, sampled) if says_which else set(names)
-        for name, shape in ((names[i], shapes[i]) for i in np.flatnonzero(shapes) if names[i] not in exempt):
-            if shape & Shape.EVEN:
-                even.add(name)
-            if shape & Shape.DRIVEN or (shape & Shape.CAPPED and name in parameters):
-                pressed.add(name)
+    even = _flat_simplexes(terms, fit.posterior)
+    shaped = {names[i]: int(shapes[i]) for i in np.flatnonzero(shapes)}
+    if not shaped:
+        return BlindSpots(even, set(), scaled.mismatched)
+    group_level = {terms[name].attrs.get(VARIABLE, name) for name in scaled.hierarchical}
+    sampled, pressed = fit.sampled(), set()
+    says_which = bool(sampled) and not any(map(is_stan_term, scaled.terms))
+    for name in set(map(str, fit.posterior.data_vars)) - group_level - set(scaled.hierarchical):
+        elements = element_names(fit.posterior[name])
+        signs = _signs_of_a_bound(name in sampled, says_which, len(elements))
+        even |= {element for element in elements if shaped.get(element, 0) & Shape.EVEN}
+        pressed |= {element for element in elements if shaped.get(element, 0) & signs}
     return BlindSpots(even, pressed, scaled.mismatched)
 
 
-def _elements(posterior: xr.Dataset, names: set[str]) -> set[str]:
-    return {
-        element for name in names & set(posterior.data_vars) for element in element_names(posterior[name])
-    }
+def _signs_of_a_bound(sampled: bool, says_which: bool, size: int) -> Shape:
+    """A derived quantity may lie against a bound of its own, as a fitted probability does at 1."""
+    if sampled:
+        return Shape.DRIVEN | Shape.CAPPED | Shape.CAPPED_IF_SAMPLED
+    if says_which:
+        return Shape.DRIVEN if size == 1 else Shape.PLAIN  # a flat prior is easily left out
+    return Shape.DRIVEN | Shape.CAPPED if size <= _MOST_UNKNOWN_PARAMETERS else Shape.PLAIN
 
 
 def _flat_simplexes(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:

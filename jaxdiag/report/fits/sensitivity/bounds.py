@@ -5,12 +5,16 @@ import enum
 import numpy as np
 
 _DRAWS_SCREENED = 250
+_FEWEST_LEVELS = 4
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 _NEAR_AN_END = 2.2  # sds from the mean to an extreme draw; a uniform has 1.7, and a normal about 2.8
 # With d the distance from a bound, and q its quantiles:
 _HARD_EDGE = (0.08, 0.24)  # q(5%) / q(30%) is 0.14 to 0.17 if the density there is finite and not 0
-_PILE = (0.11, 0.2)  # q(30%) / q(90%) is 0.155 if d is exponential, and 0.234 if it is half-normal
-_CUT_OFF = 0.29  # and this, if the mode is under one sd from the bound
-_DRIVEN = -0.75
+_SPIKE = 0.11  # q(30%) / q(90%) is less than this for the square of a variable near 0;
+_PILE = 0.225  # 0.155 if d is exponential, and 0.234 if the mode is on the bound;
+_CUT_OFF = 0.37  # and this if it is a little over one sd inside; a plateau has 0.33
+# The slope of log E[d] in the likelihood's log power is −1 in a pile, and −½ with the mode on the bound.
+_DRIVEN, _PUSHED = -0.75, -0.3
 
 
 class Shape(enum.IntFlag):
@@ -21,6 +25,8 @@ class Shape(enum.IntFlag):
     """Piled against a bound by the likelihood itself."""
     CAPPED = 4
     """Cut off near its mode, by a bound that is not natural for its kind."""
+    CAPPED_IF_SAMPLED = 8
+    """Likewise, but as a derived quantity often is: exp(tau) at 1, or a predicted count at its total."""
 
 
 def shapes(draws: np.ndarray, log_likelihood: np.ndarray | None) -> np.ndarray:
@@ -39,23 +45,26 @@ def shapes(draws: np.ndarray, log_likelihood: np.ndarray | None) -> np.ndarray:
 
 
 def _shapes(x: np.ndarray, log_likelihood: np.ndarray | None) -> np.ndarray:
-    ordered = np.sort(x)
-    found = np.where(is_even(ordered), Shape.EVEN, Shape.PLAIN)
-    for distances, bound in (
-        (ordered - ordered[:, :1], ordered[:, 0]),
-        (ordered[:, -1:] - ordered[:, ::-1], ordered[:, -1]),
-    ):
-        near, middle, far = (distances[:, int(share * x.shape[1])] for share in (0.05, 0.3, 0.9))
-        hard = _within(near / middle, *_HARD_EDGE)
-        piled = hard & _within(middle / far, *_PILE)
-        # A sound group sd piles at 0, and a sound correlation or share often has its mode at an end.
-        at_zero, at_one = abs(bound) < near, abs(abs(bound) - 1) < near
-        cut_off = hard & ~at_one & _within(middle / far, _PILE[0], _CUT_OFF)
-        found |= np.where((piled | cut_off) & ~at_zero, Shape.CAPPED, 0)
-        if log_likelihood is not None:
-            # The slope of log E[d] in the likelihood's log power: −1 in a pile, and −½ with the mode there.
-            slope = abs(x - bound[:, None]) @ (log_likelihood - log_likelihood.mean()) / distances.sum(axis=1)
-            found |= np.where(piled & (slope < _DRIVEN), Shape.DRIVEN, 0)
+    found = np.where(is_even(x), Shape.EVEN, Shape.PLAIN)
+    centred = np.zeros(x.shape[1]) if log_likelihood is None else log_likelihood - log_likelihood.mean()
+    # Whole numbers are spread over their unit, so that their ties do not hide an edge.
+    counts = (x == x.round()).all(axis=1)
+    spread = x - counts[:, None] * (np.arange(x.shape[1]) * _GOLDEN_RATIO % 1)
+    has_levels = ~counts | (np.ptp(x, axis=1) >= _FEWEST_LEVELS)
+
+    for upper, bound in ((False, spread.min(axis=1)), (True, spread.max(axis=1))):
+        distances = abs(spread - bound[:, None])
+        near, middle, far = np.sort(distances)[:, (np.array([0.05, 0.3, 0.9]) * x.shape[1]).astype(int)].T
+        # A count's lower bound is natural: it cannot be less than what was seen.
+        hard = _within(near / middle, *_HARD_EDGE) & has_levels & (upper | ~counts)
+        piled, cut_off = (hard & _within(middle / far, _SPIKE, limit) for limit in (_PILE, _CUT_OFF))
+        slope = distances @ centred / distances.sum(axis=1)
+        found |= np.where(piled & ~counts & (slope < _DRIVEN), Shape.DRIVEN, 0)
+
+        # A sound group sd piles at 0, and a sound group-level correlation often has its mode at an end.
+        at_zero, at_one, pushed = abs(bound) < near, abs(abs(bound) - 1) < near, slope < _PUSHED
+        capped = np.where(at_one, piled | cut_off & pushed, cut_off & ~at_zero)
+        found |= capped * np.where(upper & ~counts, Shape.CAPPED, Shape.CAPPED_IF_SAMPLED)
     return found
 
 

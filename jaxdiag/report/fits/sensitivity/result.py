@@ -18,8 +18,8 @@ from jaxdiag.report.display.layout import Table, View, advice, columns, spaced, 
 from jaxdiag.report.display.tables import folded, json_rows, not_shown, styled_verdict, tally
 from jaxdiag.report.fits.draws.fit import HOW_TO_ADD
 from jaxdiag.report.fits.rows import CONSTANT, constants_in, fit_size, judged_verdicts, not_ok, row_remarks
-from jaxdiag.report.fits.sensitivity.verdicts import ADVICE, NO_PRIOR, UNSETTLED
-from jaxdiag.report.fits.terms.scaled import Scaled, what_was_scaled
+from jaxdiag.report.fits.sensitivity.verdicts import ADVICE, NO_PRIOR
+from jaxdiag.report.fits.terms.scaled import UNSAVED, Scaled, what_was_scaled
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,10 @@ class SensitivityReport(Judged):
     def term_caveats(self) -> list[str]:
         unscaled = [name for name in self.prior.left_out if name not in self.prior.hierarchical]
         is_total = TOTALS["log_prior"] in self.prior.terms
-        return [f"These priors were not scaled: {listing(unscaled)}."] * bool(unscaled and not is_total)
+        caveats = [f"These priors were not scaled: {listing(unscaled)}."] if unscaled and not is_total else []
+        if self.prior.unchecked:
+            caveats.append("A prior that was not saved could not be looked for.")
+        return caveats
 
     def caveats(self) -> list[str]:
         return [
@@ -183,20 +186,27 @@ def _alternative(report: SensitivityReport, command: Sequence[str]) -> Iterator[
     if report.alternative is None:
         return
     without = f"* Without {listing(report.prior.unsettled)}. A pass or a flag must hold both ways."
-    if not (report.table["reason"] == UNSETTLED).any():
+    if not (report.table["verdict"] == "inconclusive").any():
         yield Text(f"{without} That changes no verdict here.")
         return
     yield Text(f"{without} To settle it, name the terms. If those are top-level priors:")
-    yield _with_terms(command, report.prior.terms)
-    if settled := report.alternative.prior_terms:
-        yield Text("If they are group-level, or part of the likelihood:")
-        yield _with_terms(command, settled)
+    yield _with_terms(command, prior=report.prior.terms)
+    if not (settled := report.alternative.prior_terms):
+        return
+    if UNSAVED in report.prior.unsettled:
+        yield Text(f"If {UNSAVED} holds data, such as censored rows:")
+        yield _with_terms(command, prior=settled, likelihood=[*report.likelihood.terms, UNSAVED])
+    yield Text("If they are group-level:")
+    yield _with_terms(command, prior=settled)
 
 
-def _with_terms(command: Sequence[str], terms: list[str]) -> Text:
+def _with_terms(command: Sequence[str], **terms: list[str]) -> Text:
     if not command:
-        return unwrapped(f"  jd.report.sensitivity(data, prior={terms!r})")
-    options = [word for term in terms for word in ("--prior", term)]
+        arguments = ", ".join(f"{component}={names!r}" for component, names in terms.items())
+        return unwrapped(f"  jd.report.sensitivity(data, {arguments})")
+    options = [
+        word for component, names in terms.items() for name in names for word in (f"--{component}", name)
+    ]
     return unwrapped(f"  {printable(shlex.join([*command, *options]))}")
 
 

@@ -58,7 +58,10 @@ class Rows:
             verdict = judge(prior, likelihood or "unknown", status)
             if name in self.stuck and status & Status.CONSTANT:
                 verdict = Verdict("undefined", NEVER_MOVED)
-            elif name in self.blind_spots.pressed and verdict.verdict in ("ok", "inconclusive"):
+            elif self.blind_spots.is_at_a_bound(name, likelihood) and verdict.verdict in (
+                "ok",
+                "inconclusive",
+            ):
                 verdict = Verdict("at-bound")
             elif verdict.verdict == "inconclusive":
                 verdict = verdict._replace(draws_needed=self._needed(priors, row))

@@ -78,7 +78,7 @@ def judge(prior_level: str | None, likelihood_level: str, status: int) -> Verdic
 
 def under_both(first: Verdict, second: Verdict) -> Verdict:
     """From two readings of which terms are the prior: a pass or a flag only if both give it."""
-    if first.verdict == second.verdict or {first.verdict, second.verdict} <= set(FLAGS):
+    if first.verdict in (second.verdict, "inconclusive") or {first.verdict, second.verdict} <= set(FLAGS):
         return first
     return Verdict("inconclusive", UNSETTLED)
 

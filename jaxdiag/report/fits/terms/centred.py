@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxdiag.report.fits.terms.curves import are_functions, has_a_ceiling, slopes
 from jaxdiag.report.fits.terms.saved_priors import SavedPrior
-from jaxdiag.report.fits.terms.scales import EXACT, IDENTITY, POWERS, Scale, likeliest, varies
+from jaxdiag.report.fits.terms.scales import EXACT, IDENTITY, LOG, POWERS, Scale, likeliest, varies
 from jaxdiag.report.fits.terms.stein import Direction, gaps_at_rest
 from jaxdiag.report.fits.terms.surfaces import ScaledGaussians, fit_surface
 
@@ -56,9 +56,7 @@ def find_parent(prior: SavedPrior, scalars: list[Scale]) -> Parent | None:
 def _follows(prior: SavedPrior, location: np.ndarray) -> bool:
     """A location that is learned from a vector is its mean plus noise. Here the mean is the noisy one."""
     mean = prior.variable.total() / prior.variable.size
-    return prior.variable.size > 1 and bool(
-        np.cov(mean - location, mean)[0, 1] > 0.3 * np.var(mean - location)
-    )
+    return bool(np.cov(mean - location, mean)[0, 1] > 0.3 * np.var(mean - location))
 
 
 def _locations(prior: SavedPrior, scalars: list[Scale]) -> list[np.ndarray]:
@@ -85,17 +83,39 @@ def _counts(free_elements: float, elements: int) -> bool:
 
 
 def _other_parent(prior: SavedPrior, total: np.ndarray, options: Options) -> Parent | None:
-    """In any scale family about 0, the density plus the log scale is a function of x over the scale."""
+    """In any location-scale family, the density plus the log scale is a function of the standardised x."""
     x, density = prior.examples[0]
     few = slice(None, None, max(1, len(x) // 500))
     for scale, power in options if prior.elementwise else ():
         log_scale = power * (scale.position - scale.position.mean())
-        z, own = x[:, 0] * np.exp(-log_scale), density + log_scale
-        if np.isfinite(z).all() and are_functions([(z[few], own[few])]):
+        inverse, own = np.exp(-log_scale), density + log_scale
+        z = x[:, 0] * inverse
+        if not np.isfinite(z).all():
+            continue
+        if not (found := are_functions([(z[few], own[few])])) and scale.link == LOG:
+            z -= _centre(z[few], inverse[few], own[few]) * inverse
+            found = are_functions([(z[few], own[few])])
+        if found:
             # The density falls as |z| to some degree: 1 for a Laplace, and about 1.5 for a Student's t.
             degree = np.cov(own, z * slopes(z, own))[0, 1] / own.var() if varies(own) else 0.0
             return Parent(scale, power, -degree * power * (total + prior.term.size * log_scale))
     return None
+
+
+def _centre(z: np.ndarray, inverse: np.ndarray, density: np.ndarray) -> float:
+    """The m for which the density is nearest to a polynomial in z − m × inverse, by Gauss and Newton."""
+    centre = 0.0
+    for _ in range(8):
+        shifted = z - centre * inverse
+        powers = np.vander((shifted - shifted.mean()) / shifted.std(), 6, increasing=True)
+        if not (np.isfinite(powers).all() and np.isfinite(density).all()):
+            break
+        weights = np.linalg.lstsq(powers, density)[0]
+        slope = powers[:, :-1] @ (weights[1:] * np.arange(1, 6)) / shifted.std()
+        # The fit with the step in it knows the slope's size better than the fit without.
+        *better, step = np.linalg.lstsq(np.column_stack([powers, -slope * inverse]), density)[0]
+        centre += step * weights[1] / better[1]
+    return float(np.nan_to_num(centre))
 
 
 def seen_by_the_data(parents: dict[SavedPrior, Parent]) -> list[SavedPrior]:
@@ -109,7 +129,7 @@ def seen_by_the_data(parents: dict[SavedPrior, Parent]) -> list[SavedPrior]:
         score = own.score + sum(parents[prior].score for prior in priors)
         sizes = [np.sqrt(prior.variable.total(np.square)) for prior in priors]
         if any(gap.errors(_ALLOWANCE) > _LEAST_ERRORS for gap in gaps_at_rest(own, score, sizes)):
-            seen += [prior for prior in priors if not parents[prior].follows]
+            seen += priors
     return seen
 
 

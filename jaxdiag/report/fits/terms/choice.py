@@ -96,7 +96,9 @@ def _prior(sums: Sums, asked: list[str] | None, remainder: Remainder, fit: Fit) 
     if remainder.values is not None:
         for name in remainder.missaved or [UNSAVED]:
             sums.put(name, remainder.values / max(1, len(remainder.missaved)))
-    scaled = replace(_without(_as_asked(sums, asked), kinds.hierarchical), **vars(kinds))
+    scaled = replace(
+        _without(_as_asked(sums, asked), kinds.hierarchical), **vars(kinds), unchecked=remainder.unchecked
+    )
     if remainder.values is None or remainder.missaved:
         return replace(scaled, missaved=remainder.missaved)
     return replace(scaled, unsettled=kinds.unsettled + [UNSAVED] * (asked is None), unsaved=remainder.follows)

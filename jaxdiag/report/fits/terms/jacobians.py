@@ -13,6 +13,7 @@ from jaxdiag.report.fits.draws.slabs import event_shape, sample_values
 
 _GAPS = np.geomspace(1e-5, 10, 14)  # from the extreme draw to a bound, as shares of the range
 _SHORT_VECTOR = 64
+_MOST_OWN_BOUNDS = 10  # the elements of a longer vector are taken to share theirs
 _MOST_BOUNDED_ELEMENTS = 1000
 
 
@@ -58,9 +59,10 @@ def bound_jacobians(variables: list[xr.DataArray]) -> Iterator[Slot]:
             return
         x = pooled(variable)
         x = x.reshape(len(x), -1)
-        for distance in (x - x.min(), x.max() - x):
-            columns = [np.log(distance + gap * np.ptp(x)).sum(axis=1) for gap in _GAPS]
-            yield Slot(str(variable.name), np.stack(columns, axis=1))
+        for part in np.hsplit(x, x.shape[1] if x.shape[1] <= _MOST_OWN_BOUNDS else 1):
+            for distance in (part - part.min(), part.max() - part):
+                columns = [np.log(distance + gap * np.ptp(part)).sum(axis=1) for gap in _GAPS]
+                yield Slot(str(variable.name), np.stack(columns, axis=1))
 
 
 def group_priors(vector: xr.DataArray, scalars: dict[str, np.ndarray]) -> Iterator[Slot]:

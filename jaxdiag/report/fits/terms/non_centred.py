@@ -32,12 +32,15 @@ _WIDEST_LOG = 3  # the posterior sd of a log scale
 _MOST_IN_PAIRS = 4
 
 
-def kinds_of(vectors: list[SavedPrior], scales: list[Scale], derived: list[Draws]) -> dict[str, str]:
-    """``derived`` are the variables with no prior term."""
-    directions = {prior.name: stretching(prior) for prior in vectors if _smaller(scales, prior)}
+def kinds_of(
+    vectors: list[SavedPrior], scales: list[Scale], derived: list[Draws], incomplete: bool
+) -> dict[str, str]:
+    """``derived`` are the variables with no term. In an ``incomplete`` fit, a term has no variable."""
+    directions = {prior.name: stretching(prior) for prior in vectors if incomplete or _smaller(scales, prior)}
     priors = {prior.name: prior for prior in vectors if directions.get(prior.name)}
     known = {name: direction for name, direction in directions.items() if direction}
     kinds = dict.fromkeys((prior.name for prior in vectors), COEFFICIENTS)
+    kinds |= dict.fromkeys(directions.keys() - known.keys(), UNSETTLED)
     candidates = {name: likeliest(_smaller(scales, priors[name]), known[name].position) for name in known}
 
     for name, direction in known.items():
@@ -56,6 +59,8 @@ def kinds_of(vectors: list[SavedPrior], scales: list[Scale], derived: list[Draws
         if kinds[prior.name] != OFFSETS:
             found = known.get(prior.name), candidates.get(prior.name, [])
             kinds[prior.name] = _second_look(prior, kinds[prior.name], *found, derived)
+        if incomplete and kinds[prior.name] == COEFFICIENTS and _size_is_free(known[prior.name]):
+            kinds[prior.name] = UNSETTLED
     return kinds
 
 

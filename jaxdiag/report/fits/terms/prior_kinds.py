@@ -11,6 +11,8 @@ import numpy as np
 import xarray as xr
 
 from jaxdiag.io.fits.roles import CONDITIONAL, HIERARCHICAL, PRIOR, ROLE
+from jaxdiag.io.fits.stan_terms import is_stan_term
+from jaxdiag.io.runs.offsets import are_multipliers
 from jaxdiag.report.fits.terms import centred, non_centred
 from jaxdiag.report.fits.terms.saved_priors import Draws, SavedPrior
 from jaxdiag.report.fits.terms.scales import LOG, Scale, scales_from
@@ -53,15 +55,28 @@ def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
         else:
             dependent.append(prior)
 
+    # Offsets are often dropped from a posterior to save space, and then their term cannot be tested.
+    dropped = [
+        n
+        for n in kinds.untested
+        if independent and not is_stan_term(n) and _is_standard_normal(model.terms[n])
+    ]
+    kinds.unsettled.extend(dropped)
+    kinds.untested[:] = [name for name in kinds.untested if name not in dropped]
+
     model.dependent = {*kinds.conditional, *kinds.hierarchical, *(prior.name for prior in dependent)}
-    vectors = [prior for prior in independent if _may_be_offsets(prior)]
+    vectors = [prior for prior in independent if _may_be_offsets(prior, [*independent, *dependent])]
     with np.errstate(all="ignore"):  # what is not finite is passed over where it is used
         if len(dependent) == len(model.terms):
             # Every model has a top-level prior, so it was not saved, or the draws are out of step.
             kinds.hierarchical.extend(model.terms)
         elif dependent:
             _sort_dependent(dependent, model, kinds)
-        found = non_centred.kinds_of(vectors, model.scales, model.derived) if vectors else {}
+        found = (
+            non_centred.kinds_of(vectors, model.scales, model.derived, bool(kinds.untested))
+            if vectors
+            else {}
+        )
     kinds.hierarchical.extend(name for name in found if found[name] == non_centred.OFFSETS)
     kinds.unsettled.extend(name for name in found if found[name] == non_centred.UNSETTLED)
     for names in vars(kinds).values():
@@ -105,10 +120,19 @@ class _Model:
         return scales + [scale for x in self.derived if x.size == 1 for scale in scales_from(x, None)]
 
 
-def _may_be_offsets(prior: SavedPrior) -> bool:
+def _may_be_offsets(prior: SavedPrior, priors: list[SavedPrior]) -> bool:
     """A prior that is flat in every direction has no spread to learn."""
     x, density = prior.examples[0]
-    return prior.variable.size > 1 and x.dtype.kind == "f" and bool((density != density[0]).any())
+    if prior.variable.size == 1 or x.dtype.kind != "f" or (density == density[0]).all():
+        return False
+    has_partner = sum(other.variable.size == prior.variable.size for other in priors) > 1
+    return not are_multipliers(prior.variable.few, has_partner=has_partner)
+
+
+def _is_standard_normal(term: xr.DataArray) -> bool:
+    """Whether a vector's densities rise to that of a standard normal's mode, and no further."""
+    densities = Draws(term)
+    return densities.size > 1 and bool(abs(densities.few.max() + np.log(2 * np.pi) / 2) < 1e-3)
 
 
 def _sort_dependent(priors: list[SavedPrior], model: _Model, kinds: PriorKinds) -> None:
@@ -123,7 +147,9 @@ def _sort_dependent(priors: list[SavedPrior], model: _Model, kinds: PriorKinds) 
     seen = centred.seen_by_the_data({prior: parents[prior.name] for prior in priors if prior.name in parents})
     for prior in priors:
         name, is_vector = prior.name, prior.variable.size > 1
-        if prior in seen:
+        if name in parents and parents[name].follows:
+            kind = kinds.hierarchical
+        elif prior in seen:
             # A prior that the fit lacks could be what holds the scale.
             kind = kinds.conditional if parents[name].scale.prior else kinds.unsettled
         elif name in parents:

@@ -14,7 +14,7 @@ import xarray as xr
 from jaxdiag._core.errors import InputError
 from jaxdiag.io.fits.roles import ROLE
 from jaxdiag.io.fits.stan_terms import is_stan_term
-from jaxdiag.report.fits.draws.fit import Fit
+from jaxdiag.report.fits.draws.fit import LP_NAMES, Fit
 from jaxdiag.report.fits.draws.slabs import event_shape
 from jaxdiag.report.fits.terms.jacobians import Slot, bound_jacobians, group_priors, pooled, usual_jacobians
 from jaxdiag.report.fits.terms.scales import correlation
@@ -37,21 +37,39 @@ class Remainder:
     """Prior terms that the sampler did not use. The values then stand in for them."""
     held_out: list[str] = field(default_factory=list)
     """Likelihood terms that the sampler did not use."""
+    unchecked: str | None = None
+    """Why the terms could not be checked, where the sampler may have used more."""
 
 
 def find_remainder(fit: Fit, sums: dict[str, Sums], terms: dict[str, list[str]]) -> Remainder:
     """``terms`` names all that the fit holds of each component, with no total counted twice."""
-    if len(sums) < 2 or any(ROLE in term.attrs for term in sums["prior"].terms.data_vars.values()):
+    if "prior" not in sums or any(ROLE in term.attrs for term in sums["prior"].terms.data_vars.values()):
         return Remainder()
     # Stan's lprior is its author's own choice of terms, so only held-out data are looked for.
     chosen_by_author = "stan" in fit.sampler or any(map(is_stan_term, terms["prior"]))
-    if (chosen_by_author and len(terms["likelihood"]) < 2) or (recorded := fit.log_posterior()) is None:
+    recorded = fit.log_posterior()
+    if obstacle := _obstacle(fit, terms, recorded):
+        may_have_more = not chosen_by_author and (
+            "pymc" in fit.sampler or fit.statistic(*LP_NAMES) is not None
+        )
+        return Remainder(unchecked=obstacle if may_have_more else None)
+    if recorded is None or (chosen_by_author and len(terms["likelihood"]) < 2):
         return Remainder()
     with suppress(InputError), np.errstate(all="ignore"):  # a term that is scaled will raise again
         saved = {c: {name: sums[c].of([name]).ravel() for name in names} for c, names in terms.items()}
         found = _compare(recorded, saved, fit.posterior, chosen_by_author)
         return Remainder(held_out=found.held_out) if chosen_by_author else found
-    return Remainder()
+    return Remainder(unchecked=None if chosen_by_author else "a term cannot be summed")
+
+
+def _obstacle(fit: Fit, terms: dict[str, list[str]], recorded: np.ndarray | None) -> str | None:
+    if "likelihood" not in terms:
+        return "the fit has no log likelihood"
+    # PyMC records the density before such a step moves its variables.
+    discrete = any(fit.posterior[n].dtype.kind != "f" for n in terms["prior"] if n in fit.posterior.data_vars)
+    if discrete or fit.statistic("accepted") is not None:
+        return "some variables are discrete, or have a Metropolis step"
+    return "the fit has no usable lp" if recorded is None else None
 
 
 def _compare(
@@ -59,8 +77,6 @@ def _compare(
 ) -> Remainder:
     variables = {str(n): x for n, x in posterior.data_vars.items() if {"chain", "draw"} <= set(x.dims)}
     floats = {name: x for name, x in variables.items() if x.dtype.kind == "f" and x.size}
-    if saved["prior"].keys() & (variables.keys() - floats.keys()):
-        return Remainder()  # a discrete variable is updated after the density is recorded
     sampled = [x for name, x in floats.items() if any_sampled or name in saved["prior"]]
     total = sum(values for terms in saved.values() for values in terms.values())
 

@@ -26,6 +26,8 @@ class Scaled:
     missaved: list[str] = field(default_factory=list)
     unsaved: list[str] | None = None
     """If the fit lacks a term, the variables that it moves with."""
+    unchecked: str | None = None
+    """Why a term that was not saved could not be looked for."""
     held_out: list[str] = field(default_factory=list)
 
     @property
@@ -64,6 +66,8 @@ def _remarks(scaled: Scaled) -> Iterator[str]:
         "Not saved as the sampler used them, so recovered from its log density": scaled.missaved,
     }
     yield from (f"{remark}: {listing(names)}" for remark, names in remarks.items() if names)
+    if scaled.unchecked:
+        yield f"Not checked for terms that were not saved, such as a PyMC Potential, as {scaled.unchecked}."
     if scaled.unsaved is not None:
         follows = f" It moves with {listing(scaled.unsaved, 3)}." if scaled.unsaved else ""
         yield (

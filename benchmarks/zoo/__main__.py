@@ -1,0 +1,62 @@
+"""False alarms and misses on a zoo of models with synthetic data, beside ArviZ's. Refits give the truth."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import click
+import jax
+import pandas as pd
+
+from benchmarks.zoo import applications, hierarchies, regressions, structured  # noqa: F401  (they fill MODELS)
+from benchmarks.zoo.fitting import fit, kept, true_sensitivities
+from benchmarks.zoo.model import MODELS, Model
+from benchmarks.zoo.scoring import FLAGS, READINGS, THRESHOLD, summary, verdicts
+
+
+def judged(model: Model, seed: int, folder: Path | None) -> Iterator[pd.DataFrame]:
+    def path(name: str) -> Path | None:
+        return folder and folder / f"{model.name}-{seed}-{name}.pickle"
+
+    truth = kept(path("truth"), partial(true_sensitivities, model, seed))
+    # The refits have the last word: a fit that is not what it was meant to be counts as neither.
+    confirmed = {"sound": truth["sound"].max() < THRESHOLD, "faulty": truth["faulty"][model.row] > THRESHOLD}
+    for form in model.forms:
+        for kind, value in (("sound", model.sound), ("faulty", model.faulty)):
+            rows, converged = verdicts(fit(model, seed, value, form, path(f"{form}-{kind}")))
+            name, counted = f"{model.name}, {form}, {kind}", kind if confirmed[kind] else "neither"
+            planted = (rows.index == model.row) & (counted == "faulty")
+            ours = rows[READINGS]
+            wrong = (ours.fillna("ok") != "ok") & (kind == "sound") | ~ours.fillna(FLAGS[0]).isin(
+                FLAGS
+            ) & planted[:, None]
+            remarks = [
+                f"{row}: {'/'.join(map(str, ours.loc[row]))}" for row in rows.index[wrong.any(axis=1)][:3]
+            ]
+            remarks += ["not confirmed by the refits"] * (not confirmed[kind]) + ["chains fail"] * (
+                not converged
+            )
+            print(f"{name:56}", "; ".join(remarks), flush=True)
+            yield rows.assign(
+                fit=f"{name}, {seed}", kind=counted, planted=planted, converged=converged, late=model.late
+            )
+    jax.clear_caches()
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, type=click.Choice(list(MODELS)))
+@click.option(
+    "--seed", "seeds", multiple=True, default=[0], help="Of the data and the samplers. May be repeated."
+)
+@click.option(
+    "--keep", type=click.Path(file_okay=False, exists=True, path_type=Path), help="A folder for the draws."
+)
+def main(names: tuple[str, ...], seeds: tuple[int, ...], keep: Path | None) -> None:
+    models = [MODELS[name] for name in names or MODELS]
+    rows = pd.concat([each for seed in seeds for model in models for each in judged(model, seed, keep)])
+    parts = {f"all {len(models)} models": rows, f"the late {sum(m.late for m in models)}": rows[rows["late"]]}
+    print(pd.DataFrame({title: summary(part) for title, part in parts.items() if len(part)}).to_string())
+
+
+if __name__ == "__main__":
+    main()
