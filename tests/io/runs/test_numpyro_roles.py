@@ -103,6 +103,16 @@ def test_a_total_sd_with_a_share_for_the_groups(centred):
     assert jd.io.from_numpyro(wandering(model)).log_prior["u"].attrs["role"] == "hierarchical"
 
 
+def test_a_model_with_no_reverse_gradient_is_judged_from_its_draws():
+    def model():
+        u = half_normal("tau", 5) * normal("z", 1, 6)
+        doubled = jax.lax.while_loop(lambda s: s[0] < 1, lambda s: (s[0] + 1, 2 * s[1]), (0, u))[1]
+        observe(dist.Normal(doubled), 3 * Y[:6])
+
+    report = jd.report.sensitivity(sample(NUTS(model, forward_mode_differentiation=True)))
+    assert (report.prior.hierarchical, report.prior.marked) == (["z"], [])
+
+
 def test_a_factor_for_censored_rows_is_likelihood():
     def model():
         rows = dist.Normal(normal("mu", 1), half_normal("sigma", 1))

@@ -39,7 +39,10 @@ def assign_terms(model: Model, layout: Layout, draws: Any, given: Mapping[str, s
 
     vectors = [name for name in undecided if name in layout.stretchable and not parents.density[name]]
     children = [name for name in read if name in layout.written and parents.density[name] & set(vectors)]
-    offsets = _offsets(model, layout, draws, vectors, {*data, *children})
+    try:
+        offsets, untested = _offsets(model, layout, draws, vectors, {*data, *children}), []
+    except (NotImplementedError, TypeError, ValueError):  # the model has no gradient, so the draws must tell
+        offsets, untested = {}, vectors
     seen = set().union(*(parents.density[name] for name in data)).difference(*offsets.values())
     for name in undecided:
         group_level = (
@@ -48,7 +51,8 @@ def assign_terms(model: Model, layout: Layout, draws: Any, given: Mapping[str, s
         roles[name] = HIERARCHICAL if group_level else PRIOR
 
     conditional = {name for name in undecided if roles[name] == PRIOR and parents.density[name]}
-    return dict(_term(n, roles[n], layout, n in conditional) for n in sites if roles[n] != IGNORED)
+    terms = dict(_term(n, roles[n], layout, n in conditional) for n in sites if roles[n] != IGNORED)
+    return terms | {name: Term(GROUP_OF[PRIOR], {}) for name in untested}
 
 
 def _observed_roles(layout: Layout, parents: Parents, given: Mapping[str, str]) -> dict[str, str]:

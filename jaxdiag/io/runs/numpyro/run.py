@@ -173,7 +173,9 @@ class NumpyroRun(Run):
     def _prior_parameters(self) -> dict[str, tuple[str, str, np.ndarray]]:
         """From a name such as ``mu.scale`` to its site, its parameter and its value."""
         top_level = [
-            n for n in self._layout.written if n in self._terms and self._terms[n].attrs[ROLE] == PRIOR
+            n
+            for n in self._layout.written
+            if n in self._terms and self._terms[n].attrs.get(ROLE, PRIOR) == PRIOR
         ]
 
         def parameters(draw: Named) -> list[Named]:

@@ -30,7 +30,8 @@ ADVICE = {  # most pressing first
     ),
     "divergent": (
         "The sampler diverges in this tail, so it misses part of it, and the interval is too short. "
-        "Non-centre the effects that this is the scale of, or raise the target acceptance rate."
+        "Raise the target acceptance rate. If this is a group sd, non-centre its effects for a low tail, and "
+        "centre them for a high one."
     ),
     "low-ess": (
         f"Fewer than {LEAST_ESS} effective draws are too few to trust the estimates or the other checks. "

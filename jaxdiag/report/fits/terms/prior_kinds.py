@@ -38,47 +38,23 @@ class PriorKinds:
 
 def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
     kinds, model = PriorKinds(), _Model(terms, posterior)
-    independent, dependent = [], []
-    for name, term in model.terms.items():
-        role = term.attrs.get(ROLE)
-        if CONDITIONAL in term.attrs:
-            kinds.conditional.append(name)
-        elif role == HIERARCHICAL or (role is None and name.endswith(_IMPUTED)):
-            kinds.hierarchical.append(name)
-            kinds.marked.append(name)
-        elif role == PRIOR:
-            continue
-        elif (prior := model.prior(name)) is None:
-            kinds.untested.append(name)
-        elif centred.depends_on_itself_alone(prior.examples):
-            independent.append(prior)
-        else:
-            dependent.append(prior)
-
-    # Offsets are often dropped from a posterior to save space, and then their term cannot be tested.
-    dropped = [
-        n
-        for n in kinds.untested
-        if independent and not is_stan_term(n) and _is_standard_normal(model.terms[n])
-    ]
-    kinds.unsettled.extend(dropped)
-    kinds.untested[:] = [name for name in kinds.untested if name not in dropped]
-
+    unmarked = _sort_marked(model, kinds)
+    independent = [prior for prior in unmarked if centred.depends_on_itself_alone(prior.examples)]
+    dependent = [prior for prior in unmarked if prior not in independent]
     model.dependent = {*kinds.conditional, *kinds.hierarchical, *(prior.name for prior in dependent)}
-    vectors = [prior for prior in independent if _may_be_offsets(prior, [*independent, *dependent])]
+
     with np.errstate(all="ignore"):  # what is not finite is passed over where it is used
         if len(dependent) == len(model.terms):
             # Every model has a top-level prior, so it was not saved, or the draws are out of step.
             kinds.hierarchical.extend(model.terms)
         elif dependent:
             _sort_dependent(dependent, model, kinds)
-        found = (
-            non_centred.kinds_of(vectors, model.scales, model.derived, bool(kinds.untested))
-            if vectors
-            else {}
-        )
-    kinds.hierarchical.extend(name for name in found if found[name] == non_centred.OFFSETS)
-    kinds.unsettled.extend(name for name in found if found[name] == non_centred.UNSETTLED)
+        if independent:
+            _sort_dropped_offsets(model, kinds)
+        if vectors := [prior for prior in independent if _may_be_offsets(prior, unmarked)]:
+            found = non_centred.kinds_of(vectors, model.scales, model.derived, bool(kinds.untested))
+            kinds.hierarchical.extend(name for name in found if found[name] == non_centred.OFFSETS)
+            kinds.unsettled.extend(name for name in found if found[name] == non_centred.UNSETTLED)
     for names in vars(kinds).values():
         names.sort(key=list(model.terms).index)
     return kinds
@@ -118,6 +94,33 @@ class _Model:
             if prior.name not in self.dependent:
                 scales += [scale for part in prior.parts() for scale in scales_from(part.variable, part)]
         return scales + [scale for x in self.derived if x.size == 1 for scale in scales_from(x, None)]
+
+
+def _sort_marked(model: _Model, kinds: PriorKinds) -> list[SavedPrior]:
+    """Returns the terms that are left for the draws to tell."""
+    unmarked = []
+    for name, term in model.terms.items():
+        role = term.attrs.get(ROLE)
+        if CONDITIONAL in term.attrs:
+            kinds.conditional.append(name)
+        elif role == HIERARCHICAL or (role is None and name.endswith(_IMPUTED)):
+            kinds.hierarchical.append(name)
+            kinds.marked.append(name)
+        elif role == PRIOR:
+            continue
+        elif (prior := model.prior(name)) is None:
+            kinds.untested.append(name)
+        else:
+            unmarked.append(prior)
+    return unmarked
+
+
+def _sort_dropped_offsets(model: _Model, kinds: PriorKinds) -> None:
+    """Offsets are often dropped from a posterior to save space, and then their term cannot be tested."""
+    for name in list(kinds.untested):
+        if not is_stan_term(name) and _is_standard_normal(model.terms[name]):
+            kinds.untested.remove(name)
+            kinds.unsettled.append(name)
 
 
 def _may_be_offsets(prior: SavedPrior, priors: list[SavedPrior]) -> bool:

@@ -40,6 +40,14 @@ class Scale:
             return np.log(self.draws.total(np.square)) / 2
         return self.draws.total(self._linked) / self.draws.size
 
+    @cached_property
+    def standardised(self) -> np.ndarray | None:
+        """Its position, centred and of length 1. None if it cannot be a scale, as it hardly moves."""
+        if not varies(self.position):
+            return None
+        centred = self.position - self.position.mean()
+        return centred / np.linalg.norm(centred)
+
     def _linked(self, x: np.ndarray) -> np.ndarray:
         x = x.astype(np.float64)
         if self.link == IDENTITY:
@@ -75,9 +83,10 @@ def scales_from(draws: Draws, prior: SavedPrior | None) -> list[Scale]:
 
 
 def likeliest(scales: Iterable[Scale], signal: np.ndarray) -> list[Scale]:
-    """The few of each kind that move most with a signal, since a model may have thousands of scalars."""
-    usable = [scale for scale in scales if varies(scale.position)]
-    ranked = sorted(usable, key=lambda scale: -round(abs(correlation(scale.position, signal)), 6))
+    """A few of each kind, since there may be thousands: top-level ones that move with a signal first."""
+    signal = signal - signal.mean()
+    strengths = {s: abs(s.standardised @ signal) for s in scales if s.standardised is not None}
+    ranked = sorted(strengths, key=lambda scale: (scale.prior is not None, strengths[scale]), reverse=True)
     return [
         scale
         for link, most in _MOST_OF_A_KIND.items()
