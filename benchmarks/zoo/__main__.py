@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 import jax
+import numpy as np
 import pandas as pd
 
-from benchmarks.zoo import applications, hierarchies, regressions, structured  # noqa: F401  (they fill MODELS)
-from benchmarks.zoo.fitting import fit, kept, true_sensitivities
-from benchmarks.zoo.model import MODELS, Model
+from benchmarks.zoo.catalogue import MODELS
+from benchmarks.zoo.fitting import DRAWS, fit, kept, true_sensitivities
+from benchmarks.zoo.model import Model
 from benchmarks.zoo.scoring import FLAGS, READINGS, THRESHOLD, summary, verdicts
 
 
@@ -24,23 +25,27 @@ def judged(model: Model, seed: int, folder: Path | None) -> Iterator[pd.DataFram
     for form in model.forms:
         for kind, value in (("sound", model.sound), ("faulty", model.faulty)):
             rows, converged = verdicts(fit(model, seed, value, form, path(f"{form}-{kind}")))
+            if not converged:  # as the report advises
+                longer = fit(model, seed, value, form, path(f"{form}-{kind}-longer"), 4 * DRAWS)
+                rows, converged = verdicts(longer)
             name, counted = f"{model.name}, {form}, {kind}", kind if confirmed[kind] else "neither"
             planted = (rows.index == model.row) & (counted == "faulty")
-            ours = rows[READINGS]
-            wrong = (ours.fillna("ok") != "ok") & (kind == "sound") | ~ours.fillna(FLAGS[0]).isin(
-                FLAGS
-            ) & planted[:, None]
-            remarks = [
-                f"{row}: {'/'.join(map(str, ours.loc[row]))}" for row in rows.index[wrong.any(axis=1)][:3]
-            ]
-            remarks += ["not confirmed by the refits"] * (not confirmed[kind]) + ["chains fail"] * (
-                not converged
-            )
-            print(f"{name:56}", "; ".join(remarks), flush=True)
+            print(f"{name:56}", "; ".join(remarks(rows[READINGS], planted, counted, converged)), flush=True)
             yield rows.assign(
                 fit=f"{name}, {seed}", kind=counted, planted=planted, converged=converged, late=model.late
             )
     jax.clear_caches()
+
+
+def remarks(rows: pd.DataFrame, planted: np.ndarray, kind: str, converged: bool) -> Iterator[str]:
+    false_alarms = (rows.fillna("ok") != "ok").any(axis=1) & (kind == "sound")
+    misses = ~rows.fillna(FLAGS[0]).isin(FLAGS).all(axis=1) & planted
+    for name, row in rows[false_alarms | misses].head(3).iterrows():
+        yield f"{name}: {'/'.join(row.fillna('-'))}"
+    if kind == "neither":
+        yield "not confirmed by the refits"
+    if not converged:
+        yield "the chains fail"
 
 
 @click.command(help=__doc__)

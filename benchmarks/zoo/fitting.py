@@ -37,8 +37,10 @@ def kept(path: Path | None, compute: Callable[[], Any]) -> Any:
     return result
 
 
-def fit(model: Model, seed: int, value: float, form: str, path: Path | None = None) -> MCMC:
-    mcmc = _sampler(partial(model.function(seed), value, form), DRAWS)
+def fit(
+    model: Model, seed: int, value: float, form: str, path: Path | None = None, draws: int = DRAWS
+) -> MCMC:
+    mcmc = _sampler(partial(model.function(seed), value, form), draws)
 
     def run() -> dict[str, Any]:
         mcmc.run(jax.random.key(seed), extra_fields=("potential_energy", "energy"))

@@ -48,7 +48,8 @@ def summary(rows: pd.DataFrame) -> dict[str, str]:
     found = {}
     for column in ("live", "saved", "ArviZ"):
         found[f"Sound fits that fail, {column}"] = share((sound[column] != "ok").groupby(sound["fit"]).any())
-    found["Sound fits whose chains fail"] = share(~sound.groupby("fit")["converged"].first())
+    passes = (sound["live"] == "ok") & sound["converged"]
+    found["Sound fits that fail, convergence included"] = share(~passes.groupby(sound["fit"]).all())
     for column in ("live", "saved", "ArviZ"):
         found[f"Faults flagged in their row, {column}"] = share(planted[column].isin(FLAGS))
     for column in READINGS:

@@ -113,6 +113,16 @@ def test_a_model_with_no_reverse_gradient_is_judged_from_its_draws():
     assert (report.prior.hierarchical, report.prior.marked) == (["z"], [])
 
 
+def test_data_with_imputed_values_are_likelihood():
+    def model():
+        gaps = numpyro.sample("gaps", dist.Normal().expand([2]).mask(False))
+        x = jnp.concatenate([gaps, X[2:, 0]])
+        numpyro.sample("x", dist.Normal(normal("mean", 1)), obs=x)
+        observe(dist.Normal(normal("b", 1) * x), Y)
+
+    assert list(jd.io.from_numpyro(wandering(model)).log_likelihood) == ["x", "y"]
+
+
 def test_a_factor_for_censored_rows_is_likelihood():
     def model():
         rows = dist.Normal(normal("mu", 1), half_normal("sigma", 1))

@@ -177,3 +177,11 @@ def test_a_fit_that_was_trimmed_is_not_flagged_for_its_offsets(rng, dropped):
     report = jd.report.sensitivity(fit)
     assert report.prior.unsettled == ["z"]
     assert report.table["verdict"].isin(["ok", "inconclusive"]).all()
+
+
+def test_a_correlations_factor_is_top_level(rng):
+    rho, sigma = np.tanh(rng.normal(0.5, 0.1, SHAPE)), rng.lognormal(0, 0.1, SHAPE)
+    factor = np.stack([1 + 0 * rho, 0 * rho, rho, (1 - rho**2) ** 0.5], axis=-1).reshape(*SHAPE, 2, 2)
+    prior = {"sigma": norm(sigma, 0, 9), "factor": 24 * np.log(1 - rho**2)}
+    report = jd.report.sensitivity({"posterior": {"sigma": sigma, "factor": factor}, "log_prior": prior})
+    assert (report.prior.terms, report.alternative) == (["sigma", "factor"], None)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks.zoo import hierarchies, regressions, structured  # noqa: F401  (they fill MODELS)
+from benchmarks.zoo.catalogue import MODELS
 from benchmarks.zoo.fitting import fit
-from benchmarks.zoo.model import CENTRED, MODELS, NON_CENTRED
+from benchmarks.zoo.model import CENTRED, NON_CENTRED
 from benchmarks.zoo.scoring import FLAGS, READINGS, verdicts
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from numpyro.distributions import Unit, constraints
+from numpyro.distributions import ImproperUniform, MaskedDistribution, Unit, constraints
 
 from jaxdiag.io.fits.roles import stored_name
 from jaxdiag.io.runs.numpyro.traces import (
@@ -40,8 +40,11 @@ class Layout:
     opaque: list[str]
     """Those of them that were reparameterised, and so need have no density."""
     observed: list[str]
-    factors: dict[str, int]
-    """With the number of values in each."""
+    observed_sizes: dict[str, int]
+    """How many densities each has."""
+    factors: list[str]
+    masked: list[str]
+    """The latent sites with a mask on their density, or an improper one."""
     imputed: dict[str, str]
     """From each site that ``obs_mask`` adds to the variable that holds the data and their imputations."""
     stand_ins: dict[str, str]
@@ -87,11 +90,9 @@ def _layout(sampled: Trace, written: Trace) -> Layout:
         opaque=[name for name in own if name not in latent],
         stretchable=[n for n in own if jnp.size(written[n]["value"]) > 1 and _can_stretch(written[n]["fn"])],
         observed=observed,
-        factors={
-            n: math.prod(_term_shape(written[n]))
-            for n in observed
-            if isinstance(_innermost(written[n]["fn"]), Unit)
-        },
+        observed_sizes={name: math.prod(_term_shape(written[name])) for name in observed},
+        factors=[name for name in observed if isinstance(_innermost(written[name]["fn"]), Unit)],
+        masked=[name for name in own if _is_masked(written[name]["fn"])],
         imputed=imputed,
         stand_ins={name: name + suffix for name in own for suffix in _STAND_INS if name + suffix in added},
         padding=[*imputed, *(f"{name}_unwrapped" for name in own if f"{name}_unwrapped" in added)],
@@ -113,6 +114,12 @@ def _can_stretch(distribution: Any) -> bool:
     fixed = (constraints.simplex, constraints.corr_cholesky, constraints.corr_matrix, constraints.sphere)
     support = _base_support(distribution)
     return not (support.is_discrete or isinstance(support, (constraints.interval, *map(type, fixed))))
+
+
+def _is_masked(distribution: Any) -> bool:
+    if isinstance(distribution, MaskedDistribution | ImproperUniform):
+        return True
+    return hasattr(distribution, "base_dist") and _is_masked(distribution.base_dist)
 
 
 def _innermost(distribution: Any) -> Any:

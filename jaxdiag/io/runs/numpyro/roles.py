@@ -60,6 +60,7 @@ def _observed_roles(layout: Layout, parents: Parents, given: Mapping[str, str]) 
     unclear = [name for name in undecided if name in layout.factors or parents.value[name]]
     plain = [parents.density[name] for name in undecided if name not in unclear]
     unclear = [name for name in unclear if not _holds_more_rows(name, layout, parents, plain)]
+    unclear = [name for name in unclear if not _holds_imputed_data(name, layout, parents)]
     # A lone site must be the likelihood, if the model has no other way to see data.
     if unclear and (len(undecided) > 1 or LIKELIHOOD in given.values()):
         raise _unclear_error(unclear, given)
@@ -70,7 +71,19 @@ def _holds_more_rows(name: str, layout: Layout, parents: Parents, of_data: list[
     """Whether a factor is pointwise, and has the data's own parents, as that of censored rows does."""
     own = parents.density[name]
     parameter_sizes = {1, *(layout.shapes[parent].size for parent in own)}
-    return len(own) > 1 and own in of_data and layout.factors.get(name, 1) not in parameter_sizes
+    return (
+        name in layout.factors
+        and len(own) > 1
+        and own in of_data
+        and layout.observed_sizes[name] not in parameter_sizes
+    )
+
+
+def _holds_imputed_data(name: str, layout: Layout, parents: Parents) -> bool:
+    """Whether a site observes more values than the sites in them, which have no density of their own."""
+    inside = parents.value[name]
+    size = sum(layout.shapes[site].size for site in inside)
+    return bool(inside) and inside <= set(layout.masked) and layout.observed_sizes[name] > size
 
 
 def _is_group_level(name: str, layout: Layout, parents: Parents, data: list[str], seen: set[str]) -> bool:

@@ -128,8 +128,16 @@ def _may_be_offsets(prior: SavedPrior, priors: list[SavedPrior]) -> bool:
     x, density = prior.examples[0]
     if prior.variable.size == 1 or x.dtype.kind != "f" or (density == density[0]).all():
         return False
+    if not prior.elementwise and _has_a_fixed_size(x):
+        return False
     has_partner = sum(other.variable.size == prior.variable.size for other in priors) > 1
     return not are_multipliers(prior.variable.few, has_partner=has_partner)
+
+
+def _has_a_fixed_size(x: np.ndarray) -> bool:
+    """As a simplex, a unit vector, and a correlation matrix or its factor have."""
+    sizes = np.column_stack([abs(x).sum(axis=1), (x**2).sum(axis=1), abs(x[:, 0])])
+    return bool((sizes.std(axis=0) < 1e-5 * sizes.mean(axis=0)).any())
 
 
 def _is_standard_normal(term: xr.DataArray) -> bool:
