@@ -1,7 +1,7 @@
 """A NumPyro model with its enumerated sites summed out, which then reads like any other model."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from jaxdiag.io.fits.roles import HIERARCHICAL, IGNORED, LIKELIHOOD, PRIOR
-from jaxdiag.io.runs.numpyro.layout import layout_of
+from jaxdiag.io.runs.numpyro.layout import Layout
 from jaxdiag.io.runs.numpyro.parents import parents_of
 from jaxdiag.io.runs.numpyro.traces import Model, Site, Trace, is_latent
 
@@ -53,7 +53,7 @@ class Enumeration:
         def marginal() -> None:
             hidden = handlers.block(hide=[*self.discrete, *self.observed, *self.derived])
             with _Masked(lambda name: name in self.latent), hidden, handlers.trace() as sites:
-                _with_placeholders(model, self.discrete)()
+                _observing_placeholders(model, self.discrete)()
             prior = self._log_marginal(model, sites, self.latent) if self.latent else 0.0
             if self.latent:
                 numpyro.factor(self._prior_name, prior)
@@ -75,32 +75,32 @@ class Enumeration:
             return funsor.log_density(kept, (), {}, values)[0]
 
 
-def enumeration_of(model: Model, draw: Mapping[str, Any]) -> Enumeration:
-    """A discrete site with no draws was enumerated."""
-    discrete: dict[str, None] = {}
+def with_placeholders(model: Model, drawn: Collection[str]) -> Model:
+    """A discrete site with no draws was enumerated, and gets some value so that the model can run."""
 
     def placeholder(site: Site) -> Any:
-        if not (is_latent(site) and site["name"] not in draw and site["fn"].has_enumerate_support):
-            return None
-        discrete[site["name"]] = None
-        return _placeholder(site)
+        enumerated = is_latent(site) and site["name"] not in drawn and site["fn"].has_enumerate_support
+        return _placeholder(site) if enumerated else None
 
-    filled = handlers.substitute(model, substitute_fn=placeholder)
-    layout = layout_of(filled, draw)
-    if not discrete:
+    return handlers.substitute(model, substitute_fn=placeholder)
+
+
+def enumeration_of(model: Model, layout: Layout, drawn: Collection[str]) -> Enumeration:
+    """``layout`` is that of the model with placeholders."""
+    if not (discrete := [name for name in layout.discrete if name not in drawn]):
         return Enumeration([], [], [], [], PRIOR, [])
     derived = [name for name in layout.shapes if name not in (*layout.latent, *layout.written)]
     parents = parents_of(model, layout, [*layout.written, *layout.observed, *derived])
 
     def touched(names: list[str], found: dict[str, set[str]]) -> list[str]:
-        return [name for name in names if name not in discrete and found[name] & discrete.keys()]
+        return [name for name in names if name not in discrete and found[name] & set(discrete)]
 
     latent = touched(layout.written, parents.density)
     learned = any(parents.density[name] - {*discrete, *latent} for name in [*discrete, *latent])
     observed = touched(layout.observed, parents.density)
     role = HIERARCHICAL if learned else PRIOR
     sampled = [name for name in (*layout.latent, *layout.written) if name not in discrete]
-    return Enumeration(list(discrete), latent, observed, touched(derived, parents.value), role, sampled)
+    return Enumeration(discrete, latent, observed, touched(derived, parents.value), role, sampled)
 
 
 def _placeholder(site: Site) -> Array:
@@ -108,7 +108,7 @@ def _placeholder(site: Site) -> Array:
     return site["fn"].support.feasible_like(jnp.zeros(shape)).astype(int)
 
 
-def _with_placeholders(model: Model, names: list[str]) -> Model:
+def _observing_placeholders(model: Model, names: list[str]) -> Model:
     return handlers.condition(
         model, condition_fn=lambda site: _placeholder(site) if site["name"] in names else None
     )

@@ -24,7 +24,7 @@ except ModuleNotFoundError as error:
 from jaxdiag.io.fits.roles import PRIOR, ROLE, checked_roles, stored_name
 from jaxdiag.io.runs.arguments import Call
 from jaxdiag.io.runs.base import Named, Run, Term, Unconstrained
-from jaxdiag.io.runs.numpyro.enumeration import Enumeration, enumeration_of
+from jaxdiag.io.runs.numpyro.enumeration import Enumeration, enumeration_of, with_placeholders
 from jaxdiag.io.runs.numpyro.layout import Layout, layout_of
 from jaxdiag.io.runs.numpyro.priors import Shifted, parameters_of
 from jaxdiag.io.runs.numpyro.roles import assign_terms
@@ -92,8 +92,14 @@ class NumpyroRun(Run):
         return Call(model, *self._arguments)
 
     @cached_property
+    def _first_layout(self) -> Layout:
+        """With placeholders for any enumerated sites."""
+        draw = one_draw(self.draws)
+        return layout_of(with_placeholders(WholePlates(self._call), draw), draw)
+
+    @cached_property
     def _enumeration(self) -> Enumeration:
-        return enumeration_of(WholePlates(self._call), one_draw(self.draws))
+        return enumeration_of(WholePlates(self._call), self._first_layout, self.draws)
 
     @property
     def _model(self) -> Model:
@@ -101,7 +107,9 @@ class NumpyroRun(Run):
 
     @cached_property
     def _layout(self) -> Layout:
-        return layout_of(self._model, one_draw(self.draws))
+        return (
+            layout_of(self._model, one_draw(self.draws)) if self._enumeration.discrete else self._first_layout
+        )
 
     @cached_property
     def _terms(self) -> dict[str, Term]:

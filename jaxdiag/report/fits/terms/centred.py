@@ -127,7 +127,7 @@ def seen_by_the_data(parents: dict[SavedPrior, Parent]) -> list[SavedPrior]:
     for scale, priors in children.items():
         own = scale.direction or Direction(scale.draws.name, scale.position, np.zeros(()))
         score = own.score + sum(parents[prior].score for prior in priors)
-        sizes = [np.sqrt(prior.variable.total(np.square)) for prior in priors]
+        sizes = [np.sqrt(prior.variable.squares()) for prior in priors]
         if any(gap.errors(_ALLOWANCE) > _LEAST_ERRORS for gap in gaps_at_rest(own, score, sizes)):
             seen += priors
     return seen

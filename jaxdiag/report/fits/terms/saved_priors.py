@@ -9,7 +9,6 @@ import xarray as xr
 
 from jaxdiag.report.fits.draws.fit import positions_of
 from jaxdiag.report.fits.draws.slabs import (
-    Piece,
     check_real_draws,
     each_slab,
     event_dims,
@@ -63,15 +62,21 @@ class Draws:
         return some_elements(self.array, places)
 
     def whole(self) -> np.ndarray:
-        return sample_values(self.array).reshape(-1, self.size).astype(np.float64)
+        values = self.few if self.size <= _ELEMENTS_TESTED else sample_values(self.array)
+        return values.reshape(-1, self.size).astype(np.float64)
 
     def total(self, function: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """The sum over every element of ``function`` of it, for each draw."""
+        return self._summed(lambda x: np.einsum("...e->...", function(x), dtype=np.float64))
 
-        def of_slab(pieces: list[Piece]) -> np.ndarray:
-            return np.sum([function(piece.values).sum(axis=-1, dtype=np.float64) for piece in pieces], axis=0)
+    def squares(self) -> np.ndarray:
+        return self._summed(lambda x: np.einsum("...e,...e->...", x, x, dtype=np.float64))
 
-        return np.ravel(sum(each_slab(of_slab, [self.array])))
+    def _summed(self, of_elements: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        if self.size <= _ELEMENTS_TESTED:
+            return of_elements(self.few)
+        slabs = each_slab(lambda pieces: sum(of_elements(piece.values) for piece in pieces), [self.array])
+        return np.ravel(sum(slabs))
 
 
 class SavedPrior:
@@ -97,7 +102,8 @@ class SavedPrior:
         if not self.term.size or not self.variable.size:
             return []
         if self._places is not None:
-            densities = self.term.at(self._places[self.variable.tested])
+            places = self._places[self.variable.tested]
+            densities = self.term.few if np.array_equal(places, self.term.tested) else self.term.at(places)
             pairs = [(x[:, None], t) for x, t in zip(self.variable.few.T, densities.T, strict=True)]
         elif self.variable.shape[: len(self.term.shape)] == self.term.shape or self.term.size == 1:
             pairs = [(self.variable.at(np.arange(self.dimension)), self.term.at(np.zeros(1, int))[:, 0])]

@@ -37,7 +37,7 @@ class Scale:
     @cached_property
     def position(self) -> np.ndarray:
         if self.prior is not None and not self.prior.elementwise:
-            return np.log(self.draws.total(np.square)) / 2
+            return np.log(self.draws.squares()) / 2
         return self.draws.total(self._linked) / self.draws.size
 
     @cached_property
@@ -98,8 +98,8 @@ def varies(values: np.ndarray) -> bool:
     """Whether values are finite, and move by more than rounding in most draws."""
     if not np.isfinite(values).all():
         return False
-    low, high = np.percentile(values[:: max(1, len(values) // 200)], [10, 90])
-    return bool(high - low > 1e-6)
+    few = np.sort(values[:: max(1, len(values) // 200)])
+    return bool(few[-1 - len(few) // 10] - few[len(few) // 10] > 1e-6)
 
 
 def correlation(x: np.ndarray, y: np.ndarray) -> float:
@@ -110,7 +110,7 @@ def correlation(x: np.ndarray, y: np.ndarray) -> float:
 def stretching(prior: SavedPrior) -> Direction | None:
     """The direction that multiplies a whole variable, whose prior depends on it alone."""
     vector, size = prior.variable, prior.variable.size
-    squares = vector.total(np.square)
+    squares = vector.squares()
     if not prior.elementwise:
         if (surface := fit_surface(*prior.examples[0])) is None:
             return None
