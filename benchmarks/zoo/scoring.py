@@ -33,7 +33,10 @@ def verdicts(mcmc: MCMC) -> tuple[pd.DataFrame, bool]:
 def _by_arviz(saved: Any, names: pd.Index) -> pd.Series:
     """Its default: every prior term is scaled, and a value over the threshold is a flag."""
     groups = {name: saved[name].to_dataset() for name in ("posterior", "log_prior", "log_likelihood")}
-    prior = arviz_peer.sensitivities(arviz_peer.from_groups(groups))[0]
+    try:
+        prior = arviz_peer.sensitivities(arviz_peer.from_groups(groups))[0]
+    except ValueError:  # it cannot smooth weights whose tail is tied
+        return pd.Series("undefined", names)
     values = [value for name in groups["posterior"] for value in prior[name].values.ravel()]
     return pd.Series(["conflict" if value > THRESHOLD else "ok" for value in values], names)
 
