@@ -8,9 +8,9 @@ from numpyro.infer import MCMC
 import jaxdiag as jd
 from benchmarks import arviz_peer
 from benchmarks.zoo.fitting import without_marks
+from jaxdiag.report.fits.sensitivity.verdicts import FLAGS
 
 THRESHOLD = 0.05
-FLAGS = ["conflict", "weak-likelihood", "prior-sensitive", "at-bound", "uninformed"]
 READINGS = ["live", "saved", "bare"]
 """With the model; with no marks; and with no derived quantities either."""
 

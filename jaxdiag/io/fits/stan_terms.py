@@ -19,6 +19,11 @@ def is_stan_term(name: str) -> bool:
     return any(name == total or name.startswith(f"{total}_") for total in TOTALS.values())
 
 
+def variable_of(term: str) -> str:
+    """The variable that a prior term is named for, as ``tau`` and ``lprior_tau`` are for tau."""
+    return term.removeprefix(f"{TOTALS['log_prior']}_")
+
+
 def parts_among(names: Iterable[str], group: str) -> list[str]:
     """The names that are tagged parts of the group's total."""
     return [name for name in names if name.startswith(f"{TOTALS[group]}_")]

@@ -70,10 +70,9 @@ class Judged(Readable):
         return {}
 
     def _verdict(self) -> dict[str, Any]:
-        passes = self.ok and self.judged
         return {
-            "passes": passes,
-            "heading": "Passes" if passes else "Does not pass" if self.judged else "Nothing was judged",
+            "passes": self.ok,
+            "heading": "Passes" if self.ok else "Does not pass" if self.judged else "Nothing was judged",
             "lines": [*self.in_short(), *map(Text, self.caveats())],
         }
 

@@ -5,7 +5,8 @@ import pytest
 from benchmarks.zoo.catalogue import MODELS
 from benchmarks.zoo.fitting import fit
 from benchmarks.zoo.model import CENTRED, NON_CENTRED
-from benchmarks.zoo.scoring import FLAGS, READINGS, verdicts
+from benchmarks.zoo.scoring import READINGS, verdicts
+from jaxdiag.report.fits.sensitivity.verdicts import FLAGS
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from jaxdiag._core.text import listing
 from jaxdiag.report.fits.convergence.verdicts import LEVEL
 from jaxdiag.report.fits.draws.elements import whole
 from jaxdiag.report.fits.draws.fit import Fit
+from jaxdiag.report.fits.draws.slabs import float_variables
 
 MOST_DIVERGENT = 0.01
 """Of the transitions. Sound fits often have a few divergences, but about a tenth of this at most."""
@@ -120,10 +121,7 @@ def _crowded(posterior: xr.Dataset, diverged: np.ndarray) -> dict[str, str]:
     new_visit = (np.diff(chain, prepend=-1) > 0) | (np.diff(draw, prepend=0) > _SAME_VISIT)
     if (visits := int(new_visit.sum())) < _LEAST_VISITS:
         return {}
-    floats = [
-        str(n) for n, x in posterior.data_vars.items() if x.dtype.kind == "f" and x.size and "draw" in x.dims
-    ]
-    if not floats:
+    if not (floats := list(float_variables(posterior))):
         return {}
     from scipy.special import bdtrc  # it is slow to import, and most fits stop short of here
 

@@ -14,7 +14,7 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import Names, as_names
 from jaxdiag.io.fits.groups import SAMPLE_DIMS, get_group, is_path
 from jaxdiag.io.fits.roles import SAMPLED
-from jaxdiag.io.fits.stan_terms import TOTALS, separate_log_densities
+from jaxdiag.io.fits.stan_terms import separate_log_densities, variable_of
 from jaxdiag.io.runs.base import Run
 from jaxdiag.report.fits.draws.by_name import names_in
 
@@ -81,7 +81,7 @@ class Fit:
     def sampled(self) -> set[str]:
         """The variables that are known to be parameters: by a mark, or because they have a prior term."""
         terms = names_in(self.log_densities.get("log_prior", xr.Dataset()))
-        owners = {name.removeprefix(f"{TOTALS['log_prior']}_") for name in terms}
+        owners = set(map(variable_of, terms))
         return {
             str(n)
             for n, variable in self.posterior.data_vars.items()

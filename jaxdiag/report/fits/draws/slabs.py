@@ -49,6 +49,15 @@ def event_shape(variable: xr.DataArray) -> tuple[int, ...]:
     return tuple(variable.sizes[dim] for dim in event_dims(variable))
 
 
+def float_variables(posterior: xr.Dataset) -> dict[str, xr.DataArray]:
+    """Those that hold continuous draws of at least one element."""
+    return {
+        str(name): variable
+        for name, variable in posterior.data_vars.items()
+        if variable.dtype.kind == "f" and variable.size and set(SAMPLE_DIMS) <= set(variable.dims)
+    }
+
+
 def check_real_draws(variable: xr.DataArray) -> None:
     if not set(SAMPLE_DIMS) <= set(variable.dims):
         raise InputError(

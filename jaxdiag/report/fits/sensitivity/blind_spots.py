@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from jaxdiag.io.fits.roles import VARIABLE
-from jaxdiag.io.fits.stan_terms import TOTALS, is_stan_term
+from jaxdiag.io.fits.stan_terms import is_stan_term, variable_of
 from jaxdiag.report.fits.draws.elements import element_names
 from jaxdiag.report.fits.draws.fit import Fit
 from jaxdiag.report.fits.sensitivity.bounds import Shape, is_even
@@ -81,7 +81,7 @@ def _flat_simplexes(terms: xr.Dataset, posterior: xr.Dataset) -> set[str]:
     """Under a flat prior on K shares, it is (1 − share)^(K − 1) that is spread evenly."""
     found: set[str] = set()
     for term_name, term in terms.variables.items():
-        name = str(term_name).removeprefix(f"{TOTALS['log_prior']}_")
+        name = variable_of(str(term_name))
         if name not in posterior.data_vars or not term.ndim == 2 == posterior.variables[name].ndim - 1:
             continue
         if np.ptp(term.values) == 0 and np.allclose(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jaxdiag._core.status import Status
 from jaxdiag.report.fits.rows import NEVER_MOVED
 from jaxdiag.report.fits.sensitivity.blind_spots import BlindSpots
 from jaxdiag.report.fits.sensitivity.verdicts import Verdict, draws_needed, judge, levels, under_both
@@ -56,7 +55,7 @@ class Rows:
         verdicts = []
         for row, (name, prior, likelihood, status) in enumerate(rows):
             verdict = judge(prior, likelihood or "unknown", status)
-            if name in self.stuck and status & Status.CONSTANT:
+            if name in self.stuck:
                 verdict = Verdict("undefined", NEVER_MOVED)
             elif self.blind_spots.is_at_a_bound(name, likelihood) and verdict.verdict in (
                 "ok",

@@ -9,7 +9,7 @@ from jaxdiag.report.fits.terms.curves import are_functions, has_a_ceiling, slope
 from jaxdiag.report.fits.terms.saved_priors import SavedPrior
 from jaxdiag.report.fits.terms.scales import EXACT, IDENTITY, LOG, POWERS, Scale, likeliest, varies
 from jaxdiag.report.fits.terms.stein import Direction, gaps_at_rest
-from jaxdiag.report.fits.terms.surfaces import ScaledGaussians, fit_surface
+from jaxdiag.report.fits.terms.surfaces import fit_scaled_gaussians, fit_surface
 
 FAINT = 0.1
 """In nats. A dependence with a smaller sd cannot move a sensitivity by much more than 0.01."""
@@ -66,7 +66,7 @@ def _locations(prior: SavedPrior, scalars: list[Scale]) -> list[np.ndarray]:
 
 def _gaussian_parent(prior: SavedPrior, x: np.ndarray, total: np.ndarray, options: Options) -> Parent | None:
     logs = [power * scale.position for scale, power in options]
-    fits = ScaledGaussians(x, prior.examples[0][1]).fits(logs)
+    fits = fit_scaled_gaussians(x, prior.examples[0][1], logs)
     # A few draws with a huge scale can be fitted by anything, but then n is no count of the elements.
     left = np.array([share if share >= 0 and _counts(n, prior.dimension) else np.inf for share, n in fits])
     # Of two names for one scale, such as a precision and the sd derived from it, take the one with a prior.
@@ -125,7 +125,7 @@ def seen_by_the_data(parents: dict[SavedPrior, Parent]) -> list[SavedPrior]:
         children[parent.scale].append(prior)
     seen = []
     for scale, priors in children.items():
-        own = scale.direction or Direction(scale.draws.name, scale.position, np.zeros(()))
+        own = scale.direction or Direction(scale.position, np.zeros(()))
         score = own.score + sum(parents[prior].score for prior in priors)
         sizes = [np.sqrt(prior.variable.squares()) for prior in priors]
         if any(gap.errors(_ALLOWANCE) > _LEAST_ERRORS for gap in gaps_at_rest(own, score, sizes)):

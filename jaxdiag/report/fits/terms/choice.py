@@ -23,9 +23,12 @@ COMPONENTS = ("prior", "likelihood")
 class Choice:
     """By component. ``groups`` and ``sums`` lack one that the fit lacks."""
 
-    groups: dict[str, xr.Dataset]
     scaled: dict[str, Scaled]
     sums: dict[str, Sums]
+
+    @property
+    def groups(self) -> dict[str, xr.Dataset]:
+        return {component: sums.terms for component, sums in self.sums.items()}
 
     def totals(self) -> dict[str, np.ndarray]:
         return {component: sums.of(self.scaled[component].terms) for component, sums in self.sums.items()}
@@ -52,7 +55,7 @@ def choose(fit: Fit, prior: Names | None, likelihood: Names | None, progress: Pr
         scaled["prior"] = _prior(
             sums["prior"], asked["prior"], Remainder() if in_likelihood else remainder, fit
         )
-    return Choice({c: each.terms for c, each in sums.items()}, scaled, sums)
+    return Choice(scaled, sums)
 
 
 def _check_can_be_scaled(fit: Fit) -> None:

@@ -145,9 +145,8 @@ def _saved_scale(vector: Draws, derived: list[Draws]) -> np.ndarray | None:
         if other.size != vector.size or not np.isfinite(other.few).all():
             continue
         y = other.few - other.few.mean(axis=1, keepdims=True, dtype=np.float64)
-        with np.errstate(all="ignore"):
-            slope = (y * z).sum(axis=1) / (z * z).sum(axis=1)
-            log_scale = np.log(abs(slope) + np.finfo(np.float32).tiny)
+        slope = (y * z).sum(axis=1) / (z * z).sum(axis=1)
+        log_scale = np.log(abs(slope) + np.finfo(np.float32).tiny)
         if (y - slope[:, None] * z).std() < EXACT * y.std() and varies(log_scale) and log_scale.std() > EXACT:
             return log_scale
     return None

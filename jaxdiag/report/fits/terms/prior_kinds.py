@@ -13,6 +13,7 @@ import xarray as xr
 from jaxdiag.io.fits.roles import CONDITIONAL, HIERARCHICAL, PRIOR, ROLE
 from jaxdiag.io.fits.stan_terms import is_stan_term
 from jaxdiag.io.runs.offsets import are_multipliers
+from jaxdiag.report.fits.draws.slabs import float_variables
 from jaxdiag.report.fits.terms import centred, non_centred
 from jaxdiag.report.fits.terms.saved_priors import Draws, SavedPrior
 from jaxdiag.report.fits.terms.scales import LOG, Scale, scales_from
@@ -79,8 +80,7 @@ class _Model:
     @cached_property
     def derived(self) -> list[Draws]:
         """The variables with no term."""
-        others = (x for name, x in self.posterior.data_vars.items() if name not in self.terms)
-        return [Draws(x) for x in others if x.dtype.kind == "f" and {"chain", "draw"} <= set(x.dims)]
+        return [Draws(x) for name, x in float_variables(self.posterior).items() if name not in self.terms]
 
     @cached_property
     def scales(self) -> list[Scale]:

@@ -15,7 +15,7 @@ from jaxdiag._core.errors import InputError
 from jaxdiag.io.fits.roles import ROLE
 from jaxdiag.io.fits.stan_terms import is_stan_term
 from jaxdiag.report.fits.draws.fit import LP_NAMES, Fit
-from jaxdiag.report.fits.draws.slabs import event_shape
+from jaxdiag.report.fits.draws.slabs import event_shape, float_variables
 from jaxdiag.report.fits.terms.jacobians import Slot, bound_jacobians, group_priors, pooled, usual_jacobians
 from jaxdiag.report.fits.terms.scales import correlation
 from jaxdiag.report.fits.terms.sums import Sums
@@ -75,8 +75,7 @@ def _obstacle(fit: Fit, terms: dict[str, list[str]], recorded: np.ndarray | None
 def _compare(
     recorded: np.ndarray, saved: dict[str, dict[str, np.ndarray]], posterior: xr.Dataset, any_sampled: bool
 ) -> Remainder:
-    variables = {str(n): x for n, x in posterior.data_vars.items() if {"chain", "draw"} <= set(x.dims)}
-    floats = {name: x for name, x in variables.items() if x.dtype.kind == "f" and x.size}
+    floats = float_variables(posterior)
     sampled = [x for name, x in floats.items() if any_sampled or name in saved["prior"]]
     total = sum(values for terms in saved.values() for values in terms.values())
 
@@ -89,15 +88,17 @@ def _compare(
 
     scalars = {str(x.name): pooled(x) for x in sampled[:_MOST_SCALARS] if not event_shape(x)}
     unsaved = [x for name, x in floats.items() if name not in saved["prior"] and event_shape(x)]
-    slots += [slot for vector in unsaved for slot in group_priors(vector, scalars)]
-    best = min((_Explained(fit.target, slots) for fit in fits), key=lambda fit: fit.rest.std())
+    if of_groups := [slot for vector in unsaved for slot in group_priors(vector, scalars)]:
+        slots += of_groups
+        best = min((_Explained(fit.target, slots) for fit in fits), key=lambda fit: fit.rest.std())
 
     spare = [Slot(name, -values[:, None]) for name, values in saved["likelihood"].items()]
     best, missaved = best.or_whole_with(spare), []
     if not best.is_whole:
         priors = {name: values for name, values in saved["prior"].items() if name in scalars}
         missaved = [name for name, term in priors.items() if best.cancels(name, term, scalars[name])]
-        best = _Explained(best.target + sum(priors[name] for name in missaved), slots)
+        if missaved:
+            best = _Explained(best.target + sum(priors[name] for name in missaved), slots)
         best = best.or_whole_with(chain(spare, bound_jacobians(sampled)))
     held_out = [slot.owner for slot in spare if best.weight_of(slot) > 0.5]
     if best.is_whole and not missaved:

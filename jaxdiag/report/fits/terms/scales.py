@@ -65,7 +65,7 @@ class Scale:
         for x, density in self.prior.every_element():
             jacobian_slope = {LOG: 1.0, LOGIT: 1 - 2 * x, IDENTITY: 0.0}[self.link]
             score = score + slopes(self._linked(x) - parent, density + parent) + jacobian_slope
-        return _if_finite(Direction(self.draws.name, self.position, score))
+        return _if_finite(Direction(self.position, score))
 
 
 def scales_from(draws: Draws, prior: SavedPrior | None) -> list[Scale]:
@@ -125,14 +125,14 @@ def stretching(prior: SavedPrior) -> Direction | None:
         return Scale(vector, LOG, prior).direction
     else:
         slope = sum(x * slopes(x, density) for x, density in prior.every_element())
-    return _if_finite(Direction(prior.name, np.log(squares) / 2, np.add(size, slope)))
+    return _if_finite(Direction(np.log(squares) / 2, np.add(size, slope)))
 
 
 def _shared_curvature(prior: SavedPrior) -> float | None:
     """If the elements are normal about 0 with one sd, as most are: the a of their densities' c + a x²."""
     squares = np.concatenate([x[::20, 0] for x, _ in prior.examples]).astype(np.float64) ** 2
     densities = np.concatenate([density[::20] for _, density in prior.examples]).astype(np.float64)
-    if not squares.std() or abs(correlation(squares, densities)) ** 2 < 1 - EXACT**2:
+    if not squares.std() or correlation(squares, densities) ** 2 < 1 - EXACT**2:
         return None
     return -densities.std() / squares.std()
 

@@ -19,7 +19,6 @@ from jaxdiag._core.sums import BATCHES
 class Direction:
     """The stretching of one variable."""
 
-    name: str
     position: np.ndarray
     """At each draw, how far it is stretched: the log of its size, so that D of it is 1."""
     score: np.ndarray

@@ -90,10 +90,10 @@ def _slab_sum(digits: int | None, pieces: list[Piece]) -> tuple[np.ndarray, floa
 
 
 def _digits_in(values: np.ndarray) -> int | None:
-    """The digits that CmdStan kept, which a fit no longer records once another tool has converted it."""
-    few = values[0, :30].reshape(min(30, values.shape[1]), -1)[:, 0].tolist()
+    """The digits that CmdStan kept, for a fit that another tool converted without a record of them."""
     if values.dtype != np.float64:
         return None
+    few = values[0, :30].reshape(min(30, values.shape[1]), -1)[:, 0].tolist()
     return next((digits for digits in (6, 7, 8, 9) if has_digits(few, digits)), None)
 
 

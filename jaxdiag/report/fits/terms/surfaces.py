@@ -44,36 +44,31 @@ def fit_surface(x: np.ndarray, density: np.ndarray, *, gaussian: bool = False) -
     return Surface(*frame, weights, _residual_sd(target - features @ weights, len(weights)))
 
 
-class ScaledGaussians:
+def fit_scaled_gaussians(
+    x: np.ndarray, density: np.ndarray, log_scales: list[np.ndarray]
+) -> list[tuple[float, float]]:
     """Asks, of each of many scales, whether a density is Gaussian with that scale and a fixed mean and shape.
 
-    If so, it is c − n log s − q(x) / s², with q quadratic. Times s², that is linear in c, n and q.
+    If so, it is c − n log s − q(x) / s², with q quadratic. Times s², that is linear in c, n and q. For each
+    scale, this gives the share of the sd that the fit leaves, and n: the vector's free elements.
     """
-
-    def __init__(self, x: np.ndarray, density: np.ndarray) -> None:
-        x = x.astype(np.float64)
-        frame = (*_standardising(x), np.zeros(x.shape[1], bool), True)
-        self.rows = _enough_rows(x, _features(x[:1], *frame).size)
-        if self.rows is not None:
-            self.quadratics = _features(x[self.rows], *frame)
-            self.density = density[self.rows].astype(np.float64)
-
-    def fits(self, log_scales: list[np.ndarray]) -> list[tuple[float, float]]:
-        """For each scale, the share of the sd that the fit leaves, and n: the vector's free elements."""
-        if self.rows is None or not log_scales:
-            return [(math.inf, 0.0)] * len(log_scales)
-        logs = np.stack([each[self.rows] for each in log_scales], axis=1)
-        logs -= logs.max(axis=0)
-        variances, density = np.exp(2 * logs), (self.density - self.density.mean())[:, None]
-        columns = np.hstack([density * variances, variances, logs * variances])
-        rest = columns - self.quadratics @ _least_squares(self.quadratics, columns)
-        found = []
-        for index in range(len(log_scales)):
-            target, own = rest[:, index], rest[:, index + len(log_scales) :: len(log_scales)]
-            weights = _least_squares(own, target)
-            left = _residual_sd(target - own @ weights, self.quadratics.shape[1])
-            found.append((left / columns[:, index].std(), -weights[1]))
-        return found
+    x = x.astype(np.float64)
+    frame = (*_standardising(x), np.zeros(x.shape[1], bool), True)
+    if (rows := _enough_rows(x, _features(x[:1], *frame).size)) is None:
+        return [(math.inf, 0.0)] * len(log_scales)
+    quadratics, density = _features(x[rows], *frame), density[rows].astype(np.float64)
+    logs = np.stack([each[rows] for each in log_scales], axis=1)
+    logs -= logs.max(axis=0)
+    variances = np.exp(2 * logs)
+    columns = np.hstack([(density - density.mean())[:, None] * variances, variances, logs * variances])
+    rest = columns - quadratics @ _least_squares(quadratics, columns)
+    found = []
+    for index in range(len(log_scales)):
+        target, own = rest[:, index], rest[:, index + len(log_scales) :: len(log_scales)]
+        weights = _least_squares(own, target)
+        left = _residual_sd(target - own @ weights, quadratics.shape[1])
+        found.append((left / columns[:, index].std(), -weights[1]))
+    return found
 
 
 def _standardising(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
