@@ -4,6 +4,7 @@ import sys
 import warnings
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 with warnings.catch_warnings():
@@ -31,6 +32,22 @@ def sensitivities(data: Any) -> list[Any]:
 
 def from_groups(groups: dict[str, xr.Dataset]) -> Any:
     return xr.DataTree.from_dict(groups) if hasattr(az, "psense") else az.InferenceData(**groups)
+
+
+def from_arrays(draws: np.ndarray, terms: np.ndarray) -> Any:
+    """From draws shaped (chain, draw, element), and the log prior and likelihood along a last axis."""
+    coords = {"chain": np.arange(draws.shape[0]), "draw": np.arange(draws.shape[1])}
+    groups = {
+        "posterior": {"x": ((*coords, "element"), draws)},
+        "log_prior": {"x": (tuple(coords), terms[..., 0])},
+        "log_likelihood": {"y": (tuple(coords), terms[..., 1])},
+    }
+    return from_groups({name: xr.Dataset(group, coords) for name, group in groups.items()})
+
+
+def diagnostics(data: Any) -> list[Any]:
+    tail = az.ess(data, method="tail", prob=(0.05, 0.95))
+    return [az.rhat(data), az.ess(data, method="bulk"), tail]
 
 
 def each_prior_term(data: Any) -> list[Any]:

@@ -15,6 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxdiag._core.blocks import map_variables
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import job_of, job_size
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import check_draws, check_survives_downcast, is_traced
 from jaxdiag._core.settings import host_settings, kernel_settings
@@ -132,13 +133,13 @@ def _moved(mesh: Mesh, leaf: Any) -> Any:
 def _in_blocks(
     kernel: Kernel, draws: np.ndarray, shared: tuple[Any, ...], mesh: Mesh | None, width: int
 ) -> Any:
-    flat = _flat(draws)
+    flat, job = _flat(draws), job_size(draws.size)
 
     def run(start: int) -> Any:
         block = flat[..., start : start + width]
         if spare := width - block.shape[-1]:
             block = np.pad(block, ((0, 0), (0, 0), (0, spare)))
-        with host_settings():  # each thread has its own settings
+        with host_settings(), job_of(job):  # each thread has its own settings
             if mesh is None:
                 return jax.device_get(_by_variable(kernel, block, *shared))
             sharding = NamedSharding(mesh, PartitionSpec(None, None, mesh.axis_names))

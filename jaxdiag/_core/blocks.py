@@ -1,4 +1,4 @@
-"""Run a function of one variable over many."""
+"""Run a function of one variable, or of a block of them, over many."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxdiag._core.inputs import as_rows
+from jaxdiag._core.sums import laid_out
 
 
 def map_variables(function: Callable[[Any], Any], rows: Any, width: int) -> Any:
@@ -31,34 +31,49 @@ def map_variables(function: Callable[[Any], Any], rows: Any, width: int) -> Any:
     return jax.tree.map(lambda leaf: leaf.reshape(blocks * size, *leaf.shape[2:])[:count], results)
 
 
-def map_pooled(function: Callable[[Array], Any], draws: Array, width: int) -> Any:
-    """The same over each variable's pooled draws, with no transposed copy of all the (chain, draw, ...)."""
-    rows = as_rows(draws)
-    blocks, size = _division(len(rows), rows.shape[1], width)
+def map_blocks(function: Callable[..., Any], draws: Array, *rows: Any, width: int) -> Any:
+    """``function(block, *rows)`` for blocks of (chain, draw, *event) draws, with no transposed copy of all.
+
+    A block is shaped (variable, chain, draw), and ``rows`` have a row for each variable. So does each array
+    that the function returns, and in the result that axis has the event shape.
+    """
+    chains, length, *event = draws.shape
+    count = math.prod(event)
+    columns = draws.reshape(chains * length, count)
+    blocks, size = _division(count, chains * length, width)
     if blocks <= 1:
-        return jax.vmap(function)(rows)
-    columns = jax.lax.stop_gradient(draws).reshape(rows.shape[::-1])
-    starts = np.minimum(size * np.arange(blocks), len(rows) - size)  # the last may overlap its neighbour
+        results = function(laid_out(columns.T).reshape(count, chains, length), *rows)
+        return jax.tree.map(lambda leaf: leaf.reshape((*event, *leaf.shape[1:])), results)
 
-    def run(block: tuple[Array, Array]) -> Any:
-        # The barriers make XLA copy the slice and then transpose it in the cache, which is far quicker.
-        sliced = jax.lax.optimization_barrier(jax.lax.dynamic_slice_in_dim(columns, block[0], size, axis=1))
-        flat = jax.lax.optimization_barrier(_unless_differentiated(sliced.T, block[1]).ravel())
-        return jax.vmap(function)(flat.reshape(size, -1))
+    def run(block: tuple[Array, Array, Any]) -> Any:
+        start, copied, own_rows = block
+        # The barrier makes XLA copy the slice and then transpose it in the cache, which is far quicker.
+        sliced = jax.lax.optimization_barrier(jax.lax.dynamic_slice_in_dim(fixed, start, size, axis=1))
+        return function(
+            laid_out(unless_differentiated(sliced.T, copied)).reshape(size, chains, length), *own_rows
+        )
 
+    fixed = jax.lax.stop_gradient(columns)
+    starts = np.minimum(size * np.arange(blocks), count - size)  # the last may overlap its neighbour
     places = (starts[:, None] + np.arange(size)).astype(np.int32)
-    results = jax.lax.map(run, (places[:, 0], rows[places]))
+    by_block = jax.tree.map(lambda leaf: leaf[places], (columns.T, rows))
+    results = jax.lax.map(run, (places[:, 0], *by_block))
     firsts = np.unique(places, return_index=True)[1]
-    return jax.tree.map(lambda leaf: leaf.reshape(places.size, *leaf.shape[2:])[firsts], results)
+
+    def joined(leaf: Array) -> Array:
+        flat = leaf.reshape(places.size, *leaf.shape[2:])
+        return (flat if places.size == count else flat[firsts]).reshape((*event, *leaf.shape[2:]))
+
+    return jax.tree.map(joined, results)
 
 
 @jax.custom_jvp
-def _unless_differentiated(sliced: Array, copied: Array) -> Array:
-    """A slice's gradient would fill a whole array for each block. Without one, the copy is never made."""
-    return sliced
+def unless_differentiated(quick: Array, plain: Array) -> Array:
+    """One value by two ways: a quick one with no cheap gradient, and one that is computed only for that."""
+    return quick
 
 
-_unless_differentiated.defjvp(lambda values, tangents: (values[1], tangents[1]))
+unless_differentiated.defjvp(lambda values, tangents: (values[1], tangents[1]))
 
 
 def padded_blocks(rows: np.ndarray, size: int) -> np.ndarray:

@@ -8,60 +8,151 @@ dropped, JAX frees what it compiled, and nothing of the user's.
 import inspect
 import itertools
 import threading
-from collections.abc import Callable, Hashable
-from functools import lru_cache, wraps
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, lru_cache, wraps
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
+from jax._src.core import trace_state_clean
 from jax._src.interpreters import partial_eval
 
+from jaxdiag._core.effort import QUICK_OPTIONS, is_small
 from jaxdiag._core.settings import kernel_settings
+
+if TYPE_CHECKING:
+    from jaxdiag._core.program_store import ProgramStore
 
 Function = Callable[..., Any]
 
 MOST_KERNELS = 48
 """A check compiles three for each shape of fit."""
 
+store: "ProgramStore | None" = None
+"""Where compiled kernels are kept between processes. The commands set it."""
+
 _lock = threading.Lock()  # so that threads which meet a new shape together compile it once
 _made = itertools.count(1)
+_only_compiling = ContextVar("only_compiling", default=False)
 
 
-def jit(function: Function, *, static: tuple[str, ...] = ()) -> Function:
-    """``jax.jit`` for our kernels, under their own settings. ``static`` names the static arguments."""
+def jit(
+    function: Function, *, static: tuple[str, ...] = (), work: Callable[..., int] | None = None
+) -> Function:
+    """``jax.jit`` for our kernels, under their own settings. ``static`` names the static arguments.
+
+    ``work`` gives the size of a call from the other arguments, so that a small one can be compiled quickly.
+    """
     parameters = list(inspect.signature(function).parameters)
 
     @wraps(function)
     def kernel(*args: Any, **kwargs: Any) -> Any:
         arguments = dict(zip(parameters, args, strict=False)) | kwargs
-        options = tuple(arguments.pop(name, None) for name in static)
+        options = {name: arguments.pop(name) for name in static if name in arguments}
         leaves, structure = jax.tree.flatten(arguments)
-        variant = options, structure, tuple(map(_shape_and_type, leaves))
+        # Inside a transformation, the kernel becomes part of the caller's program.
+        alone = trace_state_clean() and not jax.config.jax_disable_jit
+        quick = alone and is_small(work(**arguments) if work else 0)
+        types = tuple(map(_shape_and_type, leaves))
+        variant = _Variant(tuple(options.items()), structure, types, jax.config.jax_enable_x64, quick)
         with _lock:
-            compiled = _kept(function, static, variant)
-        return compiled(*args, **kwargs)
+            program = _kept(function, variant)
+        return program.call(arguments) if alone else program.jitted(**arguments)
 
     return kernel
 
 
-def temporary_jit(function: Function, *, static: tuple[str, ...] = ()) -> Function:
+@contextmanager
+def only_compiling() -> Iterator[None]:
+    """Kernels that are called in here return None, and compile in the background for a later call."""
+    token = _only_compiling.set(True)
+    try:
+        yield
+    finally:
+        _only_compiling.reset(token)
+
+
+def temporary_jit(function: Function) -> Function:
     """The same for a closure that serves one call. What it compiles is freed along with the result."""
-    if next(_made) % MOST_KERNELS == 0:
-        _forget_traces_of_jax_numpy()
+    return kernel_settings()(_separate_jit(function, False, {}))
 
-    @wraps(function)
-    def separate(*args: Any, **kwargs: Any) -> Any:  # JAX's caches last as long as the function it is given
-        return function(*args, **kwargs)
 
-    return kernel_settings()(jax.jit(separate, static_argnames=static))  # noqa: TID251
+class _Variant(NamedTuple):
+    options: tuple[tuple[str, Hashable], ...]
+    structure: Any
+    types: tuple[Any, ...]
+    x64: bool
+    quick: bool
+
+
+class _Program:
+    """One kernel for one variant of its arguments."""
+
+    def __init__(self, function: Function, variant: _Variant) -> None:
+        self._name, self._key = function.__name__, (function.__module__, function.__qualname__, variant)
+        self._jitted = _separate_jit(function, variant.quick, dict(variant.options))
+        self.jitted = kernel_settings()(self._jitted)
+        self._compiled: Future[jax.stages.Compiled] | None = None
+        self._lock = threading.Lock()
+
+    def call(self, arguments: dict[str, Any]) -> Any:
+        if _only_compiling.get():
+            self._start_compiling(arguments)
+            return None
+        if store is not None:
+            return self._start_compiling(arguments).result()(**arguments)
+        if self._compiled is not None:
+            self._compiled.result()  # after which the jitted function finds it in JAX's caches
+        return self.jitted(**arguments)
+
+    def _start_compiling(self, arguments: dict[str, Any]) -> Future[jax.stages.Compiled]:
+        """Tracing holds the interpreter's lock, so another thread would gain nothing. Compiling does not."""
+        with self._lock:
+            if self._compiled is None:
+                self._compiled = _compilers().submit(self._last_step(arguments))
+            return self._compiled
+
+    def _last_step(self, arguments: dict[str, Any]) -> Callable[[], jax.stages.Compiled]:
+        path = store and store.path_of(self._name, self._key)
+        if store and path and (kept := store.load(path)):
+            return lambda: kept
+        with kernel_settings():
+            lowered = self._jitted.lower(**arguments)
+
+        def compile_and_keep() -> jax.stages.Compiled:
+            program = lowered.compile()
+            if store and path:
+                store.save(path, program)
+            return program
+
+        return compile_and_keep
 
 
 @lru_cache(maxsize=MOST_KERNELS)
-def _kept(function: Function, static: tuple[str, ...], variant: Hashable) -> Function:
-    return temporary_jit(function, static=static)
+def _kept(function: Function, variant: _Variant) -> _Program:
+    return _Program(function, variant)
 
 
-def _shape_and_type(leaf: Any) -> tuple[Any, Any]:
-    return getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))
+def _separate_jit(function: Function, quick: bool, options: dict[str, Any]) -> Any:
+    if next(_made) % MOST_KERNELS == 0:
+        _forget_traces_of_jax_numpy()
+
+    def separate(*args: Any, **kwargs: Any) -> Any:  # JAX's caches last as long as the function it is given
+        return function(*args, **kwargs, **options)
+
+    separate.__name__ = getattr(function, "__name__", "closure")
+    return jax.jit(separate, compiler_options=QUICK_OPTIONS if quick else None)  # noqa: TID251
+
+
+@cache
+def _compilers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(4, __name__)
+
+
+def _shape_and_type(leaf: Any) -> tuple[Any, ...]:
+    return getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf)), getattr(leaf, "weak_type", False)
 
 
 def _forget_traces_of_jax_numpy() -> None:

@@ -149,38 +149,52 @@ def as_rows(values: Array) -> Array:
     return values.reshape(math.prod(values.shape[:2]), math.prod(values.shape[2:])).T
 
 
+def pooled(values: Array, axes: int = 2) -> Array:
+    """The last axes as one, such as each variable's chains end to end."""
+    return values.reshape(*values.shape[:-axes], math.prod(values.shape[-axes:]))
+
+
 def clean_variable(
     x: Array, dtype: np.dtype, kept: Bool[Array, " n"] | None = None
-) -> tuple[Float[Array, " n"], Int[Array, ""]]:
-    """One variable's draws, centred and scaled to a range near 1, and their status.
+) -> tuple[Float[Array, "... n"], Int[Array, "..."]]:
+    """Each variable's draws, centred and scaled to a range near 1, and its status.
 
     An unusable variable is replaced by a harmless ramp, so that it cannot put NaN into a shared gradient.
     Draws that are not ``kept`` take the value of one that is.
     """
     step = relative_step(x.dtype)
     if kept is not None:
-        x = jnp.where(kept, x, x[jnp.argmax(kept)])
+        x = jnp.where(kept, x, x[..., jnp.argmax(kept), None])
     if jnp.issubdtype(x.dtype, jnp.integer):
         unsigned = np.dtype(f"u{x.dtype.itemsize}")  # exact, where a cast would round large counts
-        x = x.astype(unsigned) - x.min().astype(unsigned)
+        x = x.astype(unsigned) - x.min(axis=-1, keepdims=True).astype(unsigned)
     x = x.astype(dtype)
 
-    low, high = extremes(x)
+    low, high = (end[..., None] for end in extremes(x))
     status = range_status(low, high, step)
     usable = status == 0
-    centre = jnp.where(usable, jnp.clip(0.0, low, high), 0.0)  # moves no draw further from zero
-    ramp = jnp.linspace(0, 1, x.size, dtype=dtype)
-    clean = jnp.where(usable, (x - centre) / jnp.where(usable, high - low, 1.0), ramp)
-    return clean, status
+    centre = jnp.where(usable, nearest_to_zero(low, high), 0.0)
+    clean = jnp.where(usable, (x - centre) / jnp.where(usable, high - low, 1.0), ramp(x.shape[-1], dtype))
+    return clean, status[..., 0]
 
 
-def extremes(x: Float[Array, "..."]) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """The least and the greatest value, with NaN counted as −inf.
+def ramp(size: int, dtype: np.dtype) -> Float[Array, " n"]:
+    """From 0 to 1."""
+    return jax.lax.iota(dtype, size) / max(1, size - 1)
+
+
+def nearest_to_zero(low: Array, high: Array) -> Array:
+    """An origin within a range that moves no draw further from zero."""
+    return jnp.minimum(jnp.maximum(low, 0.0), high)
+
+
+def extremes(x: Float[Array, "... n"]) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
+    """The least and the greatest value along the last axis, with NaN counted as −inf.
 
     They carry no gradient, since the diagnostics do not depend on where draws are centred or how scaled.
     """
     x = jax.lax.stop_gradient(x)
-    return jnp.where(jnp.isnan(x), -jnp.inf, x).min(), x.max()
+    return jnp.where(jnp.isnan(x), -jnp.inf, x).min(axis=-1), x.max(axis=-1)
 
 
 def range_status(low: Array, high: Array, step: float) -> Int[Array, "..."]:

@@ -1,53 +1,138 @@
-"""Ordering of draws, by sorts of packed integers."""
+"""Ordering of draws along the last axis, by sorts of packed integers.
+
+XLA sorts a lone integer operand several times faster than floats or key-value pairs. So each draw's index
+takes the place of the lowest bits of its key.
+"""
+
+import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxdiag._core.sums import anywhere
 
-def fast_order(x: Float[Array, " n"], within: tuple[float, float] | None = None) -> Int[Array, " n"]:
-    """Indices that sort finite ``x``, by one sort of integers that pack a value above its index.
+_MOST_BITS_FOR_ONE_SORT = 16  # among more draws, some usually differ in their lowest bits alone
 
-    XLA sorts a lone integer operand several times faster than floats or key-value pairs. The price is
-    that values closer than n × 2⁻⁶¹ of the range (or than float64 resolves at that range) may keep their
-    original order. That is harmless in a sum weighted by gaps, but it does not give exact ranks.
-    ``within`` is a range known to hold ``x``, which saves looking for its own.
+
+def sort(keys: Int[Array, "... n"]) -> Int[Array, "... n"]:
+    """Equal integers cannot be told apart, so the kind of sort is whichever is faster on the device."""
+    return jax.lax.sort(keys, is_stable=jax.default_backend() == "cpu")
+
+
+def index_bits(count: int) -> int:
+    return (count - 1).bit_length()
+
+
+def sorted_levels(x: Float[Array, "... n"]) -> Int[Array, "... n"]:
+    """Values between −2 and 2 as 64-bit fixed-point numbers, in order, each with its index in the low bits.
+
+    Values closer than n × 2⁻⁶¹ may keep their original order. That is harmless in a sum weighted by gaps,
+    but it does not give exact ranks.
     """
-    index_bits = (x.size - 1).bit_length()
     x = jax.lax.stop_gradient(x)  # no derivative may pass through a change of precision mode
     with jax.enable_x64(True):
-        wide = x.astype(jnp.float64)
-        low, high = within or (wide.min(), wide.max())
-        fraction = (wide - low) / jnp.where(high > low, high - low, 1.0)
-        level = (fraction * 2.0 ** (63 - index_bits)).astype(jnp.int64).astype(jnp.uint64)
-        keys = (level << index_bits) | jnp.arange(x.size, dtype=jnp.uint64)
-        # The keys are distinct; the stable sort is asked for because it is the faster one on a CPU.
-        return (jax.lax.sort(keys, is_stable=True) & (2**index_bits - 1)).astype(jnp.int32)
+        return _sorted_with_indices((x.astype(jnp.float64) * 2.0**61).astype(jnp.int64))
+
+
+def indices_in(packed: Int[Array, "..."], count: int) -> Int[Array, "..."]:
+    with jax.enable_x64(True):
+        return (packed & (2 ** index_bits(count) - 1)).astype(jnp.int32)
+
+
+def gaps_between(lower: Int[Array, "..."], upper: Int[Array, "..."], count: int, dtype: np.dtype) -> Array:
+    """The differences of the values in :func:`sorted_levels`, which saves gathering them."""
+    bits = index_bits(count)
+    with jax.enable_x64(True):
+        return ((upper >> bits) - (lower >> bits)).astype(dtype) * 2.0 ** (bits - 61)
+
+
+def fast_order(x: Float[Array, "... n"]) -> Int[Array, "... n"]:
+    """Indices that sort values between −2 and 2, as nearly as :func:`sorted_levels` does."""
+    return indices_in(sorted_levels(x), x.shape[-1])
 
 
 def sort_key(x: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
     """Integers that compare as finite ``x`` does, even where XLA would take a subnormal value for 0."""
     signed = jnp.dtype(f"i{x.dtype.itemsize}")
-    bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(x), signed)
-    return jnp.where(bits < 0, -(bits & jnp.iinfo(signed).max), bits)
+    return _mirrored(jax.lax.bitcast_convert_type(jax.lax.stop_gradient(x), signed))
 
 
-def exact_order(x: Float[Array, " n"]) -> Int[Array, " n"]:
-    """A stable ``argsort`` of finite ``x``: one packed sort for each 32 bits of it, the lowest first."""
-    keys = sort_key(x)
+def value_of(keys: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The inverse of :func:`sort_key`."""
+    return jax.lax.bitcast_convert_type(_mirrored(keys), jnp.dtype(f"f{keys.dtype.itemsize}"))
+
+
+def _mirrored(bits: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
+    """Between a float's sign and magnitude and an integer's two's complement, in either direction."""
+    return jax.lax.select(bits < 0, jnp.iinfo(bits.dtype).min - bits, bits)
+
+
+def leading_order(keys: Int[Array, "... n"]) -> Int[Array, "... n"]:
+    """A stable ``argsort`` of 32-bit keys. Of 64-bit keys, it ignores as many low bits as an index has."""
     with jax.enable_x64(True):
-        keys = keys.astype(jnp.int64)
-        if x.dtype.itemsize == 4:
-            return _order_by_high_half(keys << 32)
-        by_low_half = _order_by_high_half((keys << 32) ^ jnp.iinfo(jnp.int64).min)  # it has no sign
-        return take(by_low_half, _order_by_high_half(take(keys >> 32 << 32, by_low_half)))
+        wide = keys.astype(jnp.int64) << (64 - 8 * keys.dtype.itemsize)
+        return indices_in(_sorted_with_indices(wide), keys.shape[-1])
 
 
-def _order_by_high_half(keys: Int[Array, " n"]) -> Int[Array, " n"]:
-    packed = keys | jnp.arange(keys.size, dtype=jnp.int64)
-    return (jax.lax.sort(packed, is_stable=True) & (2**32 - 1)).astype(jnp.int32)
+def exact_order(keys: Int[Array, "... n"]) -> tuple[Int[Array, "... n"], Int[Array, "... n"]]:
+    """A stable ``argsort``, and the sorted keys.
+
+    One sort by the leading bits usually does it. If it does not, the next is by the bits that were ignored,
+    and the last by the leading bits again.
+    """
+    if keys.dtype.itemsize == 4:
+        order = leading_order(keys)
+        return order, take_along(keys, order)
+    bits = index_bits(keys.shape[-1])
+
+    def is_unsorted(state: tuple[Array, Array, Array]) -> Array:
+        return anywhere(state[2][..., 1:] < state[2][..., :-1])
+
+    def sort_again(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        sorts, order, keys = state
+        moves = leading_order(jax.lax.select(sorts == 1, (keys & (2**bits - 1)) << bits, keys))
+        return sorts + 1, take_along(order, moves), take_along(keys, moves)
+
+    skipped = jnp.int32(bits > _MOST_BITS_FOR_ONE_SORT)
+    return jax.lax.while_loop(is_unsorted, sort_again, (skipped, places_like(keys), keys))[1:]
 
 
-def take(values: Float[Array, "*rows n"], order: Int[Array, " n"]) -> Float[Array, "*rows n"]:
-    """Reorder the last axis. Gradients flow to the values."""
+def _sorted_with_indices(keys: Int[Array, "... n"]) -> Int[Array, "... n"]:
+    indices = jax.lax.broadcasted_iota(keys.dtype, keys.shape, keys.ndim - 1)
+    return sort((keys & -(2 ** index_bits(keys.shape[-1]))) | indices)
+
+
+def places_like(values: Array) -> Int[Array, "..."]:
+    """Each value's place along the last axis. Under ``shard_map`` it varies by device, as a loop requires."""
+    places = jax.lax.broadcasted_iota(np.int32, values.shape, values.ndim - 1)
+    return places + jax.lax.full_like(values, 0, np.int32)
+
+
+def take(
+    values: Float[Array, "*rows n"], order: Int[Array | np.ndarray, "*places"]
+) -> Float[Array, "*rows places"]:
+    """The same places of every row. Gradients flow to the values."""
     return values.at[..., order].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def take_along(values: Array, order: Int[Array, "*rows m"]) -> Array:
+    """Each row's own places."""
+    return take(values.ravel(), _flat_places(order, values.shape[-1]))
+
+
+def put_along(values: Array, order: Int[Array, "*rows n"]) -> Array:
+    """The inverse of :func:`take_along`, for an order that holds every place once."""
+    places = _flat_places(order, values.shape[-1]).ravel()
+    empty = jax.lax.full_like(values, 0).ravel()
+    put = empty.at[places].set(
+        values.ravel(), unique_indices=True, mode="promise_in_bounds", wrap_negative_indices=False
+    )
+    return put.reshape(values.shape)
+
+
+def _flat_places(order: Int[Array, "*rows m"], length: int) -> Int[Array, "*rows m"]:
+    """With an axis of rows, XLA would first write out a pair of indices for each value."""
+    rows = order.shape[:-1]
+    return order + length * jax.lax.iota(np.int32, math.prod(rows)).reshape(*rows, 1)

@@ -4,7 +4,8 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Bool, Float
 
 _RUN = 16
 _LONGEST_PRODUCT = 2**14
@@ -17,32 +18,64 @@ def dot(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, precision="highest")
 
 
-def weighted_sums(values: Float[Array, " n"], weights: Float[Array, "n sum"]) -> Float[Array, " sum"]:
+def weighted_sums(
+    values: Float[Array, "row n"], weights: Float[Array, "*row sum n"]
+) -> Float[Array, "row sum"]:
     """A product is quicker, but adds in one run, which loses a long chain's small terms in float32."""
-    return dot(values, weights) if values.size <= _LONGEST_PRODUCT else (values * weights.T).sum(axis=-1)
+    if weights.ndim == 2 and values.shape[-1] <= _LONGEST_PRODUCT:
+        return dot(values, weights.T)
+    return (values[:, None] * weights).sum(axis=-1)
 
 
 def running_sum(values: Float[Array, "*rows n"], *, reverse: bool = False) -> Float[Array, "*rows n"]:
-    """``cumsum`` along the last axis, in short runs by a triangular product, which XLA does faster."""
-    sums = running_sum_of_runs(in_runs(values), reverse=reverse)
-    return jax.lax.collapse(sums, -2)[..., : values.shape[-1]]
+    """``cumsum`` along the last axis."""
+    return sums_before(values, reverse=reverse) + values
 
 
-def in_runs(values: Array) -> Array:
-    """Cut the last axis into short runs, padding it with zeros."""
+def sums_before(values: Float[Array, "*rows n"], *, reverse: bool = False) -> Float[Array, "*rows n"]:
+    """For each value, the sum of those before it. XLA is quickest by triangular products of short runs."""
     *rows, n = values.shape
-    return jnp.pad(values, [(0, 0)] * len(rows) + [(0, -n % _RUN)]).reshape(*rows, -(-n // _RUN), _RUN)
+    if n <= 2 * _RUN:
+        after = jnp.asarray(np.tri(n, k=-1, dtype=values.dtype))
+        return dot(values, after if reverse else after.T)
+    runs = jnp.pad(values, [(0, 0)] * len(rows) + [(0, -n % _RUN)]).reshape(*rows, -(-n // _RUN), _RUN)
+    sums = sums_before(runs, reverse=reverse) + sums_before(runs.sum(axis=-1), reverse=reverse)[..., None]
+    return jax.lax.collapse(sums, -2)[..., :n]
 
 
-def running_sum_of_runs(values: Float[Array, "*rows run step"], *, reverse: bool = False) -> Array:
-    rows, lower = values.shape[:-2], jnp.tri(_RUN, dtype=values.dtype)
-    within = dot(values, lower if reverse else lower.T)
-    # Shifting, not subtracting, keeps a small sum exact beside a large run.
-    shift = (-1, 1, 0) if reverse else (1, -1, 0)
-    totals = within[..., 0 if reverse else -1]
-    neighbours = jax.lax.pad(totals, jnp.zeros((), values.dtype), [(0, 0, 0)] * len(rows) + [shift])
-    before = jax.lax.cumsum(neighbours, axis=len(rows), reverse=reverse)
-    return within + before[..., None]
+def stored(values: Array) -> Array:
+    """The same values, which XLA must write out once.
+
+    Left alone, it hands a sum to a library with all the arithmetic that feeds it, which then takes many more
+    passes and fusions.
+    """
+    return jax.lax.optimization_barrier(values)
+
+
+def laid_out(transposed: Array) -> Array:
+    """Stored in the order of its axes. XLA would skip a transposition, and stride over the values after."""
+    return stored(transposed.ravel()).reshape(transposed.shape)
+
+
+def total(values: Float[Array, "... n"]) -> Float[Array, "..."]:
+    """The sum along the last axis, of values that take more than a step to compute."""
+    return stored(values).sum(axis=-1)
+
+
+def anywhere(condition: Bool[Array, "..."]) -> Bool[Array, ""]:
+    """``any``, as a sum of floats, which XLA hands to a library and need not compile."""
+    return condition.astype(jnp.float32).sum() > 0
+
+
+def variance(values: Float[Array, "... n"], ddof: int = 1) -> Float[Array, "..."]:
+    """Along the last axis, and exactly 0 for equal values. It traces in a fraction of ``jnp.var``'s time."""
+    return jnp.square(about_mean(values)).sum(axis=-1) / (values.shape[-1] - ddof)
+
+
+def about_mean(values: Float[Array, "... n"]) -> Float[Array, "... n"]:
+    """Less their mean along the last axis. Subtracting the first leaves equal values exactly 0."""
+    moved = values - values[..., :1]
+    return moved - moved.sum(axis=-1, keepdims=True) / values.shape[-1]
 
 
 def batch_length(chains: int, length: int) -> int:

@@ -6,8 +6,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxdiag.convergence.gate import Chains, Diagnostic, diagnose
-from jaxdiag.convergence.ranks import Halves, Ranked, below_quantile, rank
+from jaxdiag._core.inputs import pooled
+from jaxdiag._core.sums import about_mean, variance
+from jaxdiag.convergence.gate import Diagnostic, Screened, diagnose
+from jaxdiag.convergence.ranks import (
+    TAILS,
+    Halves,
+    indicators,
+    quantile_keys,
+    scores_and_keys,
+    sorted_keys,
+    split,
+)
 
 _FEW_HALVES = 16
 
@@ -36,31 +46,35 @@ def ess_tail(draws: ArrayLike) -> Diagnostic:
     return diagnose(_tail, draws, "an effective sample size")
 
 
-def _bulk(x: Chains) -> Array:
-    return effective_size(rank(x).scores)
+def _bulk(x: Screened) -> Array:
+    halves = split(x.values)
+    return effective_size(scores_and_keys(pooled(halves, 3))[0].reshape(halves.shape))
 
 
-def _tail(x: Chains) -> Array:
-    return jax.vmap(effective_size)(tail_indicators(rank(x))).min()
+def _tail(x: Screened) -> Array:
+    return effective_size(indicators(x.values, quantile_keys(sorted_keys(x.values), TAILS))).min(axis=-1)
 
 
-def tail_indicators(ranked: Ranked) -> Float[Array, "tail half chain draw"]:
-    return jnp.stack([below_quantile(ranked, 0.05), below_quantile(ranked, 0.95)])
-
-
-def effective_size(halves: Halves) -> Float[Array, ""]:
+def effective_size(halves: Halves) -> Float[Array, "..."]:
     """From the autocorrelations. A constant, as a tail's indicator can be, counts every draw."""
-    varies = halves.max() > halves.min()
-    time = _autocorrelation_time(_autocorrelation(halves, varies))
-    return jnp.where(varies, capped_size(halves.size, time), halves.size)
+    draws, length = math.prod(halves.shape[-3:]), halves.shape[-1]
+    rows = jax.lax.collapse(halves, -3, -1)
+    centred = about_mean(rows)
+    covariance = _autocovariance(centred)
+    means = rows[..., 0] - centred[..., 0]
+    # Pooled over chains, and so raised by any difference between their means.
+    total = covariance[..., :1] + variance(means)[..., None]
+    within = covariance[..., :1] * length / (length - 1)
+    correlation = 1 - (within - covariance) / jnp.where(total > 0, total, 1.0)
+    return jnp.where(total[..., 0] > 0, capped_size(draws, _autocorrelation_time(correlation)), draws)
 
 
-def effective_size_across_chains(halves: Halves) -> Float[Array, ""]:
+def effective_size_across_chains(halves: Halves) -> Float[Array, "..."]:
     """From the spread of the chains' means, for many chains too short to show an autocorrelation."""
-    varies = halves.max() > halves.min()
-    length = halves.size / halves.shape[1]
-    time = length * halves.mean(axis=(0, 2)).var(ddof=1) / jnp.where(varies, halves.var(ddof=1), 1.0)
-    return jnp.where(varies, capped_size(halves.size, time), halves.size)
+    draws, chains = math.prod(halves.shape[-3:]), halves.shape[-2]
+    total = variance(pooled(halves, 3))
+    time = draws / chains * variance(halves.mean(axis=(-3, -1))) / jnp.where(total > 0, total, 1.0)
+    return jnp.where(total > 0, capped_size(draws, time), draws)
 
 
 def capped_size(draws: int, time: Array) -> Array:
@@ -68,26 +82,30 @@ def capped_size(draws: int, time: Array) -> Array:
     return draws / jnp.maximum(time, 1 / math.log10(draws))
 
 
-def _autocorrelation(halves: Halves, varies: Array) -> Float[Array, " lag"]:
-    """Pooled over chains, and raised by any difference between their means."""
-    length = halves.shape[-1]
-    means = halves.mean(axis=-1, keepdims=True)
-    padded = 1 << (2 * length - 1).bit_length()  # so that no lag wraps round
-    spectrum = jnp.fft.rfft(halves - means, padded)
-    each = (spectrum * spectrum.conj()).real.reshape(means.size, -1)
+def _autocovariance(centred: Float[Array, "... half draw"]) -> Float[Array, "... lag"]:
+    """The mean over the half chains."""
+    *_, count, length = centred.shape
+    padded = _smooth_length(2 * length - 1)  # so that no lag wraps round
+    spectrum = jnp.fft.rfft(centred, padded)
+    each = jnp.square(spectrum.real) + jnp.square(spectrum.imag)
     # XLA is slow to reduce along a short axis that is not the last.
-    power = (sum(each) if len(each) <= _FEW_HALVES else each.sum(axis=0)) / len(each)
-    covariance = jnp.fft.irfft(power, padded)[:length] / length
-    within = covariance[0] * length / (length - 1)
-    pooled = jnp.where(varies, covariance[0] + means.var(ddof=1), 1.0)
-    return (1 - (within - covariance) / pooled).at[0].set(1.0)
+    power = sum(jnp.unstack(each, axis=-2)) if count <= _FEW_HALVES else each.sum(axis=-2)
+    return jnp.fft.irfft(power, padded)[..., :length] / (count * length)
 
 
-def _autocorrelation_time(correlation: Float[Array, " lag"]) -> Float[Array, ""]:
+def _smooth_length(least: int) -> int:
+    """The next even length whose factors are small, which an FFT is quick at."""
+    return min(odd << max(1, (math.ceil(least / odd) - 1).bit_length()) for odd in (1, 3, 5, 9, 15, 25, 125))
+
+
+def _autocorrelation_time(correlation: Float[Array, "... lag"]) -> Float[Array, "..."]:
     """Geyer's sum: pairs of lags up to the first that is not positive, made to fall, then one more lag."""
-    last = max(0, (correlation.size - 3) // 2)
-    even, odd = correlation[: 2 * last + 2].reshape(-1, 2).T
-    pairs, index = even + odd, jnp.arange(last + 1)
-    stop = jnp.where(pairs > 0, last, index).min()
-    final = jnp.where(pairs[stop] >= 0, even[stop], jnp.maximum(even[stop], 0.0))
-    return 2 * jnp.where(index < stop, jax.lax.cummin(pairs), 0.0).sum() + final - 1
+    last = max(0, (correlation.shape[-1] - 3) // 2)
+    index = jax.lax.iota(jnp.int32, last + 1)
+    even = jnp.where(index == 0, 1.0, correlation[..., 0 : 2 * last + 1 : 2])
+    pairs = even + correlation[..., 1 : 2 * last + 2 : 2]
+    falling = jax.lax.cummin(pairs, axis=pairs.ndim - 1)
+    goes_on = (falling > 0) & (index < last)
+    reached = jax.lax.pad(goes_on, True, [(0, 0, 0)] * (pairs.ndim - 1) + [(1, -1, 0)])
+    final = jnp.where(pairs >= 0, even, jnp.maximum(even, 0.0))
+    return jnp.where(goes_on, 2 * falling, jnp.where(reached, final, 0.0)).sum(axis=-1) - 1

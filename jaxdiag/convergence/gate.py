@@ -1,22 +1,24 @@
 """What draws pass through on their way to every convergence kernel, and results on their way back."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import draws_in
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import (
     extremes,
     is_traced,
+    pooled,
+    ramp,
     range_status,
     real_array,
     will_be_downcast,
@@ -26,8 +28,8 @@ from jaxdiag._core.precision import relative_step
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 
-Chains = Float[Array, "chain draw"]
-"""One variable's draws."""
+Chains = Float[Array, "variable chain draw"]
+"""A block of variables' draws. Kernels take the whole block, which traces faster than a ``vmap``."""
 
 SHORTEST_SPLIT = 4
 """Each half of a chain needs two draws for a variance."""
@@ -80,41 +82,43 @@ def at_full_precision(kernel: Callable[..., Any], *arrays: Any) -> Any:
         return jax.device_put(result)
 
 
-def by_variable(values: Array) -> Array:
-    """From (chain, draw, *event) to (variable, chain, draw)."""
-    return jnp.moveaxis(values.reshape(*values.shape[:2], math.prod(values.shape[2:])), -1, 0)
+class Screened(NamedTuple):
+    """Variables as floats less an origin. A harmless ramp stands in for one that cannot be used."""
+
+    values: Chains
+    origin: Float[Array, " variable"]
+    low: Float[Array, " variable"]
+    high: Float[Array, " variable"]
+    status: Int[Array, " variable"]
 
 
-def for_each_variable(function: Callable[..., Any], draws: Array, *rows: Array | None, width: int = 4) -> Any:
-    """Map ``function(chains, *row)`` over the variables. Fields of the result start with the event shape."""
-    results = map_variables(lambda row: function(*row), (by_variable(draws), *rows), width)
-    return jax.tree.map(lambda field: field.reshape(draws.shape[2:] + field.shape[1:]), results)
+def for_each_block(function: Callable[..., Any], draws: Array, *rows: Array | None) -> Any:
+    """Map ``function(screened, *rows)`` over the variables. Each result starts with the event shape."""
+    return map_blocks(lambda block, *own: function(screen(block), *own), draws, *rows, width=4)
 
 
-def from_origin(x: Array, dtype: np.dtype) -> tuple[Chains, Float[Array, ""]]:
-    """One variable as floats, less an origin, which is 0 unless a cast alone could tie large integers."""
+def from_origin(x: Array, dtype: np.dtype) -> tuple[Chains, Float[Array, " variable"]]:
+    """Variables as floats, less an origin, which is 0 unless a cast alone could tie large integers."""
     spare_bits = 8 * x.dtype.itemsize - jnp.finfo(dtype).nmant - 1
     if not jnp.issubdtype(x.dtype, jnp.integer) or spare_bits <= 0:
-        return x.astype(dtype), jnp.zeros((), dtype)
-    nearest = jnp.clip(jnp.zeros((), x.dtype), x.min(), x.max())
+        return x.astype(dtype), jnp.zeros(len(x), dtype)
+    nearest = jnp.clip(jnp.zeros((), x.dtype), x.min(axis=(1, 2)), x.max(axis=(1, 2)))
     origin = nearest - jax.lax.rem(nearest, jnp.array(2**spare_bits, x.dtype))  # exact as a float
-    return (x - origin).astype(dtype), origin.astype(dtype)
+    return (x - origin[:, None, None]).astype(dtype), origin.astype(dtype)
 
 
-def screen(x: Array) -> tuple[Chains, Float[Array, ""], Int[Array, ""]]:
-    """One variable as floats less an origin, that origin, and its status.
-
-    A harmless ramp stands in for a variable that cannot be used.
-    """
-    step = relative_step(x.dtype)
-    x, origin = from_origin(x, working_dtype(x))
-    status = range_status(*extremes(x), step)
-    ramp = jnp.linspace(0, 1, x.size, dtype=x.dtype).reshape(x.shape)
-    return jnp.where(status == 0, x, ramp), origin, status
+def screen(x: Array) -> Screened:
+    floats, origin = from_origin(x, working_dtype(x))
+    draws = pooled(floats)
+    low, high = extremes(draws)
+    status = range_status(low, high, relative_step(x.dtype))
+    usable = status == 0
+    values = jnp.where(usable[:, None], draws, ramp(draws.shape[-1], draws.dtype)).reshape(x.shape)
+    return Screened(values, origin, jnp.where(usable, low, 0.0), jnp.where(usable, high, 1.0), status)
 
 
-def short_chains(x: Array) -> Int[Array, ""]:
-    return flag(x.shape[0] > x.shape[1], Status.SHORT_CHAINS)
+def short_chains(x: Chains) -> int:
+    return int(Status.SHORT_CHAINS) * (x.shape[1] > x.shape[2])
 
 
 def with_undefined(status: Array, value: Array) -> Array:
@@ -123,18 +127,17 @@ def with_undefined(status: Array, value: Array) -> Array:
 
 
 def diagnose(function: Callable[..., Array], draws: Any, what: str, *options: float) -> Diagnostic:
-    """Check draws, and apply ``function(chains, *options)`` to each variable that can be used."""
+    """Check draws, and apply ``function(screened, *options)`` to blocks of variables."""
     draws = as_chains(draws)
     check_length(draws.shape[0], draws.shape[1], SHORTEST_SPLIT, what)
     return at_full_precision(partial(_diagnose, function=function, options=options), draws)
 
 
-@partial(jit, static=("function", "options"))
+@partial(jit, static=("function", "options"), work=draws_in)
 def _diagnose(draws: Array, function: Callable[..., Array], options: tuple[float, ...]) -> Diagnostic:
-    def one_variable(x: Array) -> Diagnostic:
-        x, _, status = screen(x)
+    def of_block(x: Screened) -> Diagnostic:
         value = function(x, *options)
-        status = with_undefined(status | short_chains(x), value)
+        status = with_undefined(x.status | short_chains(x.values), value)
         return Diagnostic(nan_where(status, UNDEFINED, value), status)
 
-    return for_each_variable(one_variable, draws)
+    return for_each_block(of_block, draws)

@@ -10,11 +10,12 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.inputs import extremes
-from jaxdiag._core.sums import dot, safe_sqrt
+from jaxdiag._core.inputs import nearest_to_zero, pooled
+from jaxdiag._core.ordering import exact_order, sort_key, take_along
+from jaxdiag._core.sums import dot, safe_sqrt, variance
 from jaxdiag.convergence.effective_size import effective_size
-from jaxdiag.convergence.gate import Chains, Diagnostic, diagnose
-from jaxdiag.convergence.ranks import below_quantile, rank, split
+from jaxdiag.convergence.gate import Chains, Diagnostic, Screened, diagnose
+from jaxdiag.convergence.ranks import indicators, quantile_keys, split
 
 _WHAT = "a Monte Carlo error"
 _ONE_SD = (0.1586553, 0.8413447)  # Φ(∓1), to the digits that other tools use
@@ -54,42 +55,49 @@ class Deviations(NamedTuple):
     """Draws less their mean, in units of their range, so that fourth powers do not overflow."""
 
     values: Chains
-    mean: Float[Array, ""]
-    unit: Float[Array, ""]
+    mean: Float[Array, " variable"]
+    unit: Float[Array, " variable"]
+    mean_square: Float[Array, " variable"]
 
     def sd(self) -> Array:
-        return self.unit * self.values.std(ddof=1)
+        draws = self.values.shape[1] * self.values.shape[2]
+        return self.unit * jnp.sqrt(self.mean_square * (draws / (draws - 1)))
 
     def error_of_mean(self, ess: Array) -> Array:
         return self.sd() / jnp.sqrt(ess)
 
     def error_of_sd(self, ess_of_squares: Array) -> Array:
-        squares = self.values**2
-        return self.unit * safe_sqrt(squares.var() / ess_of_squares / squares.mean()) / 2
+        spread = variance(jnp.square(pooled(self.values)), ddof=0)
+        return self.unit * safe_sqrt(spread / ess_of_squares / self.mean_square) / 2
 
 
-def deviations(x: Chains) -> Deviations:
-    low, high = extremes(x)
-    origin, unit = jnp.clip(0.0, low, high), high - low
-    scaled = (x - origin) / unit
-    return Deviations(scaled - scaled.mean(), origin + unit * scaled.mean(), unit)
+def deviations(x: Screened) -> Deviations:
+    origin, unit = nearest_to_zero(x.low, x.high), x.high - x.low
+    scaled = (pooled(x.values) - origin[:, None]) / unit[:, None]
+    mean = scaled.mean(axis=-1)
+    centred = scaled - mean[:, None]
+    mean_square = jnp.square(centred).mean(axis=-1)
+    return Deviations(centred.reshape(x.values.shape), x.origin + (origin + unit * mean), unit, mean_square)
 
 
-def _of_mean(x: Chains) -> Array:
+def _of_mean(x: Screened) -> Array:
     centred = deviations(x)
     return centred.error_of_mean(effective_size(split(centred.values)))
 
 
-def _of_sd(x: Chains) -> Array:
+def _of_sd(x: Screened) -> Array:
     centred = deviations(x)
-    return centred.error_of_sd(effective_size(split(centred.values**2)))
+    return centred.error_of_sd(effective_size(jnp.square(split(centred.values))))
 
 
-def _of_quantile(x: Chains, probability: float) -> Array:
-    ranked = rank(x)
-    ess = effective_size(below_quantile(ranked, probability))
-    below, above = _beta_places(ess, probability, x.size)
-    return (ranked.ordered[above] - ranked.ordered[jnp.maximum(below - 1, 0)]) / 2
+def _of_quantile(x: Screened, probability: float) -> Array:
+    draws = pooled(x.values)
+    order, keys = exact_order(sort_key(draws))
+    ess = effective_size(indicators(x.values, quantile_keys(keys, [probability])))[:, 0]
+    below, above = jax.vmap(partial(_beta_places, probability=probability, n=draws.shape[-1]))(ess).T
+    places = jnp.stack([below - 1, above], axis=-1).clip(0, draws.shape[-1] - 1)
+    lower, upper = take_along(draws, take_along(order, places)).T
+    return (upper - lower) / 2
 
 
 def _beta_places(ess: Array, probability: float, n: int) -> Int[Array, " side"]:

@@ -12,10 +12,11 @@ from jax.scipy.special import betainc, gammainc
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import draws_in
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import UNDEFINED, nan_where
-from jaxdiag.convergence.gate import as_chains, at_full_precision, for_each_variable, screen, with_undefined
-from jaxdiag.convergence.ranks import Halves, Ranked, folded_scores, rank
+from jaxdiag.convergence.gate import Screened, as_chains, at_full_precision, for_each_block, with_undefined
+from jaxdiag.convergence.ranks import Halves, Ranked, rank
 from jaxdiag.convergence.scale_reduction import within_chains
 
 Superchains = int | Sequence[int] | np.ndarray | None
@@ -94,23 +95,20 @@ def as_members(superchains: Superchains, chains: int, length: int) -> Members:
     return tuple(np.unique(labels, return_inverse=True)[1].tolist())
 
 
-@partial(jit, static=("members",))
+@partial(jit, static=("members",), work=draws_in)
 def _rhat_nested(draws: Array, members: Members) -> NestedRhat:
-    def one_variable(x: Array) -> NestedRhat:
-        x, _, status = screen(x)
-        return nested_rhat_of(rank(x), members, status)
+    def of_block(x: Screened) -> NestedRhat:
+        return nested_rhat_of(rank(x.values), members, x.status)
 
-    return for_each_variable(one_variable, draws)
+    return for_each_block(of_block, draws)
 
 
 def nested_rhat_of(ranked: Ranked, members: Members, status: Array) -> NestedRhat:
-    scores = jnp.stack([ranked.scores, folded_scores(ranked)])
-    values, p_values = jax.vmap(_compare_ends if members is None else partial(_compare, members=members))(
-        scores
-    )
+    compare = _compare_ends if members is None else partial(_compare, members=members)
+    values, p_values = jax.vmap(jax.vmap(compare))(ranked.scores)
     value, p_value = jnp.fmax(*values), jnp.minimum(2 * jnp.fmin(*p_values), 1.0)
     status = with_undefined(status, value)
-    strays = (status == 0) & _strays(ranked.scores)
+    strays = (status == 0)[:, None] & jax.vmap(_strays)(ranked.scores[0])
     value, p_value = (nan_where(status, UNDEFINED, v) for v in (value, p_value))
     return NestedRhat(value, p_value, strays, status)
 

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import draws_in
 from jaxdiag._core.status import UNDEFINED, nan_where
 from jaxdiag.convergence import gate
-from jaxdiag.convergence.effective_size import effective_size, effective_size_across_chains, tail_indicators
+from jaxdiag.convergence.effective_size import effective_size, effective_size_across_chains
 from jaxdiag.convergence.monte_carlo_error import deviations
 from jaxdiag.convergence.nested import Members, NestedRhat, Superchains, as_members, nested_rhat_of
-from jaxdiag.convergence.ranks import rank, split
+from jaxdiag.convergence.ranks import indicators, rank, split
 from jaxdiag.convergence.scale_reduction import rhat_of
 
 MANY_CHAINS, SHORT_CHAIN = 32, 500
@@ -62,29 +63,29 @@ def summary(draws: ArrayLike, *, superchains: Superchains = None) -> Summary:
     return gate.at_full_precision(partial(_summary, nested=nested, members=members), array)
 
 
-@partial(jit, static=("nested", "members"))
+@partial(jit, static=("nested", "members"), work=draws_in)
 def _summary(draws: Array, nested: bool, members: Members) -> Summary:
     very_short = draws.shape[0] >= MANY_CHAINS and draws.shape[1] < SHORTEST_FOR_AUTOCORRELATION
     size_of = effective_size_across_chains if very_short else effective_size
 
-    def one_variable(x: Array) -> Summary:
-        x, origin, status = gate.screen(x)
-        ranked, centred = rank(x), deviations(x)
-        grouped = nested_rhat_of(ranked, members, status) if nested else None
+    def of_block(x: gate.Screened) -> Summary:
+        ranked, centred = rank(x.values), deviations(x)
+        grouped = nested_rhat_of(ranked, members, x.status) if nested else None
         rhat = grouped.value if grouped else rhat_of(ranked)
-        series = [ranked.scores, *tail_indicators(ranked), split(centred.values), split(centred.values**2)]
-        bulk, lower, upper, of_mean, of_squares = jax.vmap(size_of)(jnp.stack(series))
+        halves = split(centred.values)[:, None]
+        series = [ranked.scores[0][:, None], indicators(x.values, ranked.tails), halves, jnp.square(halves)]
+        bulk, lower, upper, of_mean, of_squares = size_of(jnp.concatenate(series, axis=1)).T
         values = {
             "rhat": rhat,
             "ess_bulk": bulk,
             "ess_tail": jnp.minimum(lower, upper),
-            "mean": origin + centred.mean,
+            "mean": centred.mean,
             "mcse_mean": centred.error_of_mean(of_mean),
             "sd": centred.sd(),
             "mcse_sd": centred.error_of_sd(of_squares),
         }
-        status = gate.with_undefined(status if nested else status | gate.short_chains(x), rhat)
+        status = gate.with_undefined(x.status if nested else x.status | gate.short_chains(x.values), rhat)
         blanked = {name: nan_where(status, UNDEFINED, value) for name, value in values.items()}
         return Summary(**blanked, nested=grouped, status=status)
 
-    return gate.for_each_variable(one_variable, draws, width=8)
+    return gate.for_each_block(of_block, draws)

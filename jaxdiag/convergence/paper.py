@@ -11,12 +11,14 @@ from jax.scipy.special import gammainc
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import draws_in
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.inputs import pooled
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 from jaxdiag._core.sums import dot, safe_sqrt
 from jaxdiag.convergence.gate import as_chains, at_full_precision, check_length
-from jaxdiag.convergence.strata import Placed, choose, for_each_placed
-from jaxdiag.convergence.table import SHORTEST_BATCH, Layout, tabulate
+from jaxdiag.convergence.strata import Frame, Placed, choose, for_each_placed
+from jaxdiag.convergence.table import SHORTEST_BATCH, Layout, Table, tabulate
 
 _QUANTILES = (0.1, 0.9)
 _TAIL = 0.025
@@ -89,18 +91,19 @@ def stratified_estimators(
     return at_full_precision(kernel, array, choice.by, choice.cuts)
 
 
-@partial(jit, static=("quantiles", "layout"))
+@partial(jit, static=("quantiles", "layout"), work=draws_in)
 def _estimators(
     draws: Array, by: Array | None, cuts: Array | None, quantiles: tuple[float, ...], layout: Layout
 ) -> Estimators:
-    return for_each_placed(partial(_one_variable, layout=layout), draws, by, cuts, quantiles)
+    def of_block(x: Placed) -> Estimators:
+        return jax.vmap(partial(_one_variable, layout=layout))(tabulate(x, layout), x.frame, x.status)
+
+    return for_each_placed(of_block, draws, by, cuts, quantiles)
 
 
-def _one_variable(x: Placed, layout: Layout) -> Estimators:
-    cuts, centre, unit = x.frame
-    table = tabulate(layout.cut(x.values), layout.cut(x.strata), cuts.size + 1)
-    shares = table.counts.reshape(-1, cuts.size + 1).astype(unit.dtype) / layout.size
-    parts = table.sums.reshape(shares.shape) / layout.size
+def _one_variable(table: Table, frame: Frame, faults: Array, layout: Layout) -> Estimators:
+    _, centre, unit = frame
+    shares, parts = (pooled(cells).T / layout.size for cells in (table.counts, table.sums))
     batch_means = parts.sum(axis=1)
     v1, v2 = batch_means.var(ddof=1) / len(parts), _delta_method_variance(shares, parts)
 
@@ -109,7 +112,7 @@ def _one_variable(x: Placed, layout: Layout) -> Estimators:
     rounding = float(jnp.finfo(unit.dtype).eps) ** 0.8 * jnp.sqrt(table.squares.mean() / layout.size)
     status = flag(missed, Status.MISSED_STRATUM) | flag(visited.sum() == 1, Status.ONE_STRATUM)
     status |= flag(jnp.ptp(batch_means) <= rounding, Status.NOTHING_TO_COMPARE)
-    status = jnp.where(x.status == 0, status, x.status)
+    status = jnp.where(faults == 0, status, faults)
     weights = shares.mean(axis=0) / shares
     values = {
         "e1": centre + unit * batch_means.mean(),

@@ -3,8 +3,10 @@
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxdiag.convergence.gate import Chains, Diagnostic, diagnose
-from jaxdiag.convergence.ranks import Halves, Ranked, folded_scores, rank
+from jaxdiag._core.inputs import pooled
+from jaxdiag._core.sums import variance
+from jaxdiag.convergence.gate import Diagnostic, Screened, diagnose
+from jaxdiag.convergence.ranks import Halves, Ranked, rank
 
 
 def rhat(draws: ArrayLike) -> Diagnostic:
@@ -26,20 +28,18 @@ def rhat(draws: ArrayLike) -> Diagnostic:
     return diagnose(_rhat, draws, "R-hat")
 
 
-def _rhat(x: Chains) -> Array:
-    return rhat_of(rank(x))
+def _rhat(x: Screened) -> Array:
+    return rhat_of(rank(x.values))
 
 
-def rhat_of(ranked: Ranked) -> Float[Array, ""]:
+def rhat_of(ranked: Ranked) -> Float[Array, " variable"]:
+    between = variance(pooled(ranked.scores.mean(axis=-1)))
+    within = within_chains(ranked.scores).mean(axis=(-2, -1))
+    plain, folded = jnp.sqrt(1 - 1 / ranked.scores.shape[-1] + between / within)
     # Two values equally far from the median fold to a constant, whose NaN says nothing.
-    return jnp.fmax(_scale_reduction(ranked.scores), _scale_reduction(folded_scores(ranked)))
+    return jnp.fmax(plain, folded)
 
 
-def within_chains(halves: Halves) -> Float[Array, "half chain"]:
+def within_chains(halves: Halves) -> Float[Array, "... half chain"]:
     """Each half's variance; exactly 0 for one that never moves or has a single draw."""
-    return (halves - halves[..., :1]).var(axis=-1, ddof=min(1, halves.shape[-1] - 1))
-
-
-def _scale_reduction(halves: Halves) -> Float[Array, ""]:
-    between = halves.mean(axis=-1).var(ddof=1)
-    return jnp.sqrt(1 - 1 / halves.shape[-1] + between / within_chains(halves).mean())
+    return variance(halves, ddof=min(1, halves.shape[-1] - 1))

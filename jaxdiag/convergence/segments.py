@@ -1,20 +1,24 @@
 """The default stratified test: do segments of the chains differ more than their batches do?"""
 
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import betainc, gammaincc
+import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxdiag._core.ordering import take
+from jaxdiag._core import inputs
+from jaxdiag._core.ordering import leading_order, sort_key, take_along
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
+from jaxdiag._core.sums import variance
 from jaxdiag.convergence.effective_size import capped_size
 from jaxdiag.convergence.gate import with_undefined
-from jaxdiag.convergence.ranks import normal_scores
+from jaxdiag.convergence.p_values import explained_by_chance, simes
+from jaxdiag.convergence.ranks import normal_scores, runs_of_ties
 from jaxdiag.convergence.table import Layout, Table
 
+Features = Float[Array, "variable feature segment batch"]
+"""Each stratum's count, then each stratum's residual, and last the total."""
 POOLED_GROUPS = 32
 
 
@@ -50,97 +54,96 @@ class Stratified:
 def compare_segments(
     table: Table, layout: Layout, cuts: Array, status: Array, *, pooled: bool = False
 ) -> Stratified:
-    """Test one variable. If ``pooled``, a segment is a stretch of time, and its batches are the chains."""
+    """Test each variable. If ``pooled``, a segment is a stretch of time, and its batches are the chains."""
     table = jax.lax.stop_gradient(table)
+    variables, strata, chains, batches = table.counts.shape
+    draws = chains * batches * layout.size
 
-    def in_segments(values: Array) -> Array:
-        return values.swapaxes(0, 1) if pooled else values.reshape(-1, layout.batches, *values.shape[2:])
+    def in_segments(values: Array) -> Features:
+        if pooled:
+            return values.swapaxes(-1, -2)
+        return values.reshape(variables, 2 * strata + 1, chains * layout.segments, layout.batches)
 
-    strata = table.counts.shape[-1]
-    features, tolerances = map(in_segments, _features(table, layout.size))
-    p_values = jax.vmap(_segment_p_value, -1)(features, tolerances)
-    p_value = _simes(p_values)
-    sds = _feature_sds(table, layout.size)
-    means = features.mean(axis=1) / layout.size
-    distances = abs(means - means.mean(axis=0)).max(axis=0) / sds
+    counts = table.counts.sum(axis=(2, 3))
+    visited = (counts > 0).sum(axis=-1)
+    features, tolerances = map(in_segments, _features(table, counts, layout.size))
+    p_values = _segment_p_values(features, tolerances)
+    p_value = simes(p_values)
+    sds = _feature_sds(
+        table, features[:, -1], jnp.where(visited[:, None] > 1, counts / draws, 0), layout.size
+    )
+    means = features.mean(axis=-1) / layout.size
+    distances = abs(means - means.mean(axis=-1, keepdims=True)) / sds[..., None]
     sizes = _batch_means_ess(features, sds, layout.size, pooled)
-    sizes = jnp.concatenate([sizes[:strata], sizes[-1:]])
+    is_residual = np.repeat([False, True, False], [strata, strata, 1])
 
-    visited = (table.counts.sum(axis=(0, 1)) > 0).sum()
     status = with_undefined(status, p_value)
     status |= flag((visited == 1) & (status & int(UNDEFINED) == 0), Status.ONE_STRATUM)
     values = {
         "p_value": p_value,
-        "ess": jnp.nanmin(sizes),
-        "difference": jnp.where(jnp.isnan(p_values), 0.0, distances).max(),
-        "shares": means[:, :strata],
-        "batch_shares": features[..., :strata] / layout.size,
+        "ess": jnp.where(is_residual | jnp.isnan(sizes), jnp.inf, sizes).min(axis=-1),
+        "difference": jnp.where(jnp.isnan(p_values)[..., None], 0.0, distances).max(axis=(1, 2)),
+        "shares": means[:, :strata].swapaxes(1, 2),
+        "batch_shares": jnp.moveaxis(features[:, :strata], 1, -1) / layout.size,
         "cuts": cuts,
-        "share_p": p_values[:strata],
-        "within_p": p_values[strata:-1],
-        "mean_p": p_values[-1],
-        "stratum_ess": sizes[:-1],
+        "share_p": p_values[:, :strata],
+        "within_p": p_values[:, strata:-1],
+        "mean_p": p_values[:, -1],
+        "stratum_ess": sizes[:, :strata],
     }
-    return Stratified(**jax.tree.map(partial(nan_where, status, UNDEFINED), values), status=status)
+    blanked = {
+        name: nan_where(status.reshape(variables, *[1] * (value.ndim - 1)), UNDEFINED, value)
+        for name, value in values.items()
+    }
+    return Stratified(**blanked, status=status)
 
 
-def _features(table: Table, size: int) -> tuple[Float[Array, "chain batch feature"], Array]:
+def _features(table: Table, counts: Float[Array, "variable stratum"], size: int) -> tuple[Array, Array]:
     """Each batch's counts, residuals and total, and how far rounding may have moved each."""
-    counts = table.counts.astype(table.sums.dtype)
-    stratum_means = table.sums.sum(axis=(0, 1)) / jnp.maximum(counts.sum(axis=(0, 1)), 1)
-    varies = table.high.max(axis=0) > table.low.min(axis=0)
-    residuals = jnp.where(varies, table.sums - counts * stratum_means, 0.0)
-    features = jnp.concatenate([counts, residuals, table.sums.sum(axis=-1, keepdims=True)], axis=-1)
+    stratum_means = table.sums.sum(axis=(2, 3)) / jnp.maximum(counts, 1)
+    residuals = table.sums - table.counts * stratum_means[..., None, None]
+    residuals = jnp.where(table.varies[..., None, None], residuals, 0.0)
+    features = jnp.concatenate([table.counts, residuals, table.sums.sum(axis=1, keepdims=True)], axis=1)
     # Sums of discrete draws tie. The order in which they were added must not decide their ranks.
     rounding = float(jnp.finfo(counts.dtype).eps) ** 0.8 * jnp.sqrt(size * table.squares)
-    is_sum = jnp.arange(features.shape[-1]) >= counts.shape[-1]
-    return features, jnp.where(is_sum, rounding[..., None], 0.0)
+    is_sum = np.arange(features.shape[1]) >= counts.shape[1]
+    return features, jnp.where(is_sum[:, None, None], rounding[:, None], 0.0)
 
 
-def _feature_sds(table: Table, size: int) -> Float[Array, " feature"]:
+def _feature_sds(table: Table, totals: Array, shares: Array, size: int) -> Float[Array, "variable feature"]:
     """For a single draw: the sd of each stratum's indicator, and then the variable's own for every sum."""
-    draws = table.squares.size * size
-    shares = table.counts.sum(axis=(0, 1)).astype(table.sums.dtype) / draws
-    is_split = (shares > 0).sum() > 1
-    batch_means = table.sums.sum(axis=-1) / size
-    within = jnp.maximum(table.squares / size - batch_means**2, 0.0).mean()
-    variance = jnp.full(shares.size + 1, within + batch_means.var())
-    return jnp.sqrt(jnp.concatenate([jnp.where(is_split, shares * (1 - shares), 0.0), variance]))
+    batch_means = inputs.pooled(totals) / size
+    # Pooled segments put the batches in another order than the table's, which no mean depends on.
+    within = inputs.pooled(table.squares).mean(axis=-1) / size - jnp.square(batch_means).mean(axis=-1)
+    own = jnp.maximum(within, 0.0) + variance(batch_means, ddof=0)
+    of_sums = jnp.broadcast_to(own[:, None], (len(own), shares.shape[-1] + 1))
+    return jnp.sqrt(jnp.concatenate([shares * (1 - shares), of_sums], axis=-1))
 
 
-def _segment_p_value(feature: Float[Array, "segment batch"], tolerance: Array) -> Float[Array, ""]:
-    """An analysis of variance of one feature's normal scores; NaN if every batch has the same value."""
-    segments, batches = len(feature), feature.size
-    order = jnp.argsort(feature.ravel())
-    values, slack = take(feature.ravel(), order), take(tolerance.ravel(), order)
-    rises = jnp.diff(values) > jnp.maximum(slack[1:], slack[:-1])
-    scores = normal_scores(order, rises, feature.dtype).reshape(feature.shape)
-    explained = jnp.minimum(scores.mean(axis=1).var() / jnp.where(rises.any(), scores.var(), 1.0), 1.0)
-    is_sparse = (scores != scores.ravel()[order[batches // 2]]).sum() < -(-batches // 4)
-    p_value = jnp.where(
-        is_sparse,
-        gammaincc((segments - 1) / 2, (batches - 1) * explained / 2),
-        betainc((batches - segments) / 2, (segments - 1) / 2, 1 - explained),
-    )
-    return jnp.where(rises.any(), p_value, jnp.nan)
+def _segment_p_values(features: Features, tolerances: Features) -> Float[Array, "variable feature"]:
+    """An analysis of variance of each feature's normal scores; NaN if every batch has the same value."""
+    segments, values = features.shape[-2], inputs.pooled(features)
+    batches = values.shape[-1]
+    order = leading_order(sort_key(values))  # what it cannot tell apart is close enough to be a tie
+    values, slack = take_along(values, order), take_along(inputs.pooled(tolerances), order)
+    rises = values[..., 1:] - values[..., :-1] > jnp.maximum(slack[..., 1:], slack[..., :-1])
+    first, last = runs_of_ties(rises)
+    scores = normal_scores(order, first + last, values.dtype)
+    unusual = batches - 1 - (last - first)[..., batches // 2]  # those that do not tie with the median
+    between = variance(scores.reshape(features.shape).mean(axis=-1), ddof=0)
+    explained = jnp.minimum(between / jnp.where(unusual > 0, variance(scores, ddof=0), 1.0), 1.0)
+    p_values = explained_by_chance(explained, segments, batches, is_sparse=unusual < -(-batches // 4))
+    return jnp.where(unusual > 0, p_values, jnp.nan)
 
 
-def _simes(p_values: Float[Array, " feature"]) -> Float[Array, ""]:
-    """One p-value from those that are not NaN."""
-    tested = (~jnp.isnan(p_values)).sum(dtype=p_values.dtype)
-    return jnp.nanmin(tested * jnp.sort(p_values) / jnp.arange(1, p_values.size + 1, dtype=p_values.dtype))
-
-
-def _batch_means_ess(
-    features: Float[Array, "segment batch feature"], sds: Array, size: int, pooled: bool
-) -> Float[Array, " feature"]:
+def _batch_means_ess(features: Features, sds: Array, size: int, pooled: bool) -> Array:
+    *rows, segments, batches = features.shape
     if pooled:
         # Stretches of a short chain are not independent, and nor are neighbours that share a start.
-        stretches, chains, count = features.shape
-        together = max(1, chains // POOLED_GROUPS)
-        groups = features[:, chains % together :].reshape(stretches, -1, together, count)
-        totals, length = groups.sum(axis=(0, 2)), size * stretches * together
+        together = max(1, batches // POOLED_GROUPS)
+        groups = features[..., batches % together :].reshape(*rows, segments, batches // together, together)
+        totals, length = groups.sum(axis=(-3, -1)), size * segments * together
     else:
-        totals, length = features.reshape(-1, features.shape[-1]), size
-    time = totals.var(axis=0, ddof=1) / (length * sds**2)
-    return jnp.where(sds > 0, capped_size(features[..., 0].size * size, time), jnp.nan)
+        totals, length = inputs.pooled(features), size
+    time = variance(totals) / (length * jnp.square(sds))
+    return jnp.where(sds > 0, capped_size(segments * batches * size, time), jnp.nan)

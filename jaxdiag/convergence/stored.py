@@ -6,6 +6,7 @@ from functools import partial
 from jaxtyping import Array, ArrayLike
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import draws_in
 from jaxdiag._core.errors import InputError
 from jaxdiag.convergence.gate import as_chains, at_full_precision, short_chains
 from jaxdiag.convergence.segments import POOLED_GROUPS, Stratified, compare_segments
@@ -59,7 +60,7 @@ def stratified(
     return at_full_precision(kernel, array, choice.by, choice.cuts)
 
 
-@partial(jit, static=("quantiles", "layout", "pooled"))
+@partial(jit, static=("quantiles", "layout", "pooled"), work=draws_in)
 def _stratified(
     draws: Array,
     by: Array | None,
@@ -68,9 +69,8 @@ def _stratified(
     layout: Layout,
     pooled: bool,
 ) -> Stratified:
-    def one_variable(x: Placed) -> Stratified:
-        table = tabulate(layout.cut(x.values), layout.cut(x.strata), x.frame.cuts.size + 1)
+    def of_block(x: Placed) -> Stratified:
         status = x.status if pooled else x.status | short_chains(x.values)
-        return compare_segments(table, layout, x.frame.cuts, status, pooled=pooled)
+        return compare_segments(tabulate(x, layout), layout, x.frame.cuts, status, pooled=pooled)
 
-    return for_each_placed(one_variable, draws, by, cuts, quantiles)
+    return for_each_placed(of_block, draws, by, cuts, quantiles)

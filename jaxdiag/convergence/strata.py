@@ -1,5 +1,6 @@
 """Which stratum each draw lies in: by quantiles, by another array, by cuts or by labels."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,11 +11,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.inputs import extremes, is_traced, real_array, working_dtype
-from jaxdiag._core.ordering import exact_order, take
+from jaxdiag._core.inputs import is_traced, pooled, real_array, working_dtype
+from jaxdiag._core.ordering import sort, sort_key, take, value_of
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import Status, flag
-from jaxdiag.convergence.gate import Chains, by_variable, for_each_variable, from_origin, screen
+from jaxdiag.convergence.gate import Chains, Screened, for_each_block, from_origin
+from jaxdiag.convergence.ranks import quantile_keys
 
 MOST_STRATA = 100
 _PILOT = 1024
@@ -29,20 +31,20 @@ class Choice(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """One variable's cuts, and the centre and unit that keep its sums in range."""
+    """Each variable's cuts, and the centre and unit that keep its sums in range."""
 
-    cuts: Float[Array, " cut"]
-    centre: Float[Array, ""]
-    unit: Float[Array, ""]
+    cuts: Float[Array, "... cut"]
+    centre: Float[Array, "..."]
+    unit: Float[Array, "..."]
 
 
 class Placed(NamedTuple):
-    """One variable's draws, centred and scaled, and the stratum of each."""
+    """A block of variables' draws, centred and scaled, and the stratum of each."""
 
     values: Chains
-    strata: Int[Array, "chain draw"]
+    strata: Int[Array, "variable chain draw"]
     frame: Frame
-    status: Int[Array, ""]
+    status: Int[Array, " variable"]
 
 
 @kernel_settings()
@@ -128,50 +130,55 @@ def for_each_placed(
     cuts: Array | None,
     quantiles: tuple[float, ...],
 ) -> Any:
-    """Place each variable's draws in strata, and apply ``function`` to them."""
+    """Place the draws in strata, and apply ``function`` to each block of variables."""
     variables, shared_by = math.prod(draws.shape[2:]), by is None or by.ndim == 2
     if cuts is not None:
         count = cuts.shape[-1]
         cuts = jnp.broadcast_to(cuts, (*draws.shape[2:], count)).reshape(variables, count)
+    if by is not None:
+        by = jnp.moveaxis(by.reshape(*by.shape[:2], 1 if shared_by else variables), -1, 0)
 
-    def one_variable(x: Array, own_by: Array | None, own_cuts: Array | None) -> Any:
+    def of_block(x: Screened, own_by: Array | None, own_cuts: Array | None) -> Any:
         return function(_place(x, by if shared_by else own_by, own_cuts, quantiles))
 
-    return for_each_variable(one_variable, draws, None if by is None or shared_by else by_variable(by), cuts)
+    return for_each_block(of_block, draws, None if shared_by else by, cuts)
 
 
-def _place(x: Array, by: Array | None, cuts: Array | None, quantiles: tuple[float, ...]) -> Placed:
-    x, origin, status = screen(x)
-    guide, guide_origin = jax.lax.stop_gradient(
-        (x, origin) if by is None else from_origin(by, working_dtype(x, by))
-    )
-    pilot = _pilot(x)
+def _place(x: Screened, by: Array | None, cuts: Array | None, quantiles: tuple[float, ...]) -> Placed:
+    """``by`` has a row for each variable, or one for all."""
+    status, pilot = x.status, _pilot(x.values)
+    guide, origin = x.values, x.origin
+    if by is not None:
+        guide, origin = from_origin(by, working_dtype(x.values, by))
+        status |= flag(~jnp.isfinite(guide).all(axis=(1, 2)), Status.BAD_STRATA)
     if cuts is None:
         shifted_cuts = _quantile_cuts(pilot if by is None else _pilot(guide), quantiles)
-        cuts = guide_origin + shifted_cuts
+        cuts = jnp.broadcast_to(origin[:, None] + shifted_cuts, (len(status), len(quantiles)))
     else:
-        cuts = jax.lax.stop_gradient(cuts).astype(guide.dtype)
-        shifted_cuts = cuts - guide_origin
-    low, high = extremes(x)
-    centre = pilot[pilot.size // 2]
-    frame = Frame(jnp.sort(cuts), origin + centre, high - low)
-    status |= flag(~jnp.isfinite(guide).all() | jnp.isnan(cuts).any(), Status.BAD_STRATA)
-    return Placed((x - centre) / frame.unit, stratum_of(guide, shifted_cuts), frame, status)
+        cuts = jnp.sort(jax.lax.stop_gradient(cuts).astype(guide.dtype))
+        shifted_cuts = cuts - origin[:, None]
+        status |= flag(jnp.isnan(cuts).any(axis=-1), Status.BAD_STRATA)
+    centre = value_of(pilot[:, pilot.shape[-1] // 2])
+    frame = Frame(cuts, x.origin + centre, x.high - x.low)
+    values = (x.values - centre[:, None, None]) / frame.unit[:, None, None]
+    strata = stratum_of(guide, shifted_cuts[:, None, None])
+    return Placed(values, jnp.broadcast_to(strata, values.shape), frame, status)
 
 
-def stratum_of(values: Float[Array, "*shape"], cuts: Float[Array, " cut"]) -> Int[Array, "*shape"]:
+def stratum_of(values: Float[Array, "*shape"], cuts: Float[Array, "*shape cut"]) -> Int[Array, "*shape"]:
     """A value on a cut belongs to the stratum below it."""
-    return (cuts.reshape(-1, *[1] * values.ndim) < values).sum(axis=0, dtype=jnp.int32)
+    return functools.reduce(jnp.add, [(cut < values).astype(jnp.int32) for cut in jnp.unstack(cuts, axis=-1)])
 
 
-def _pilot(x: Chains) -> Float[Array, " pilot"]:
-    """About a thousand evenly spaced draws, in order."""
-    spaced = np.linspace(0, x.size - 1, min(x.size, _PILOT)).round().astype(np.int32)
-    few = jax.lax.stop_gradient(x).ravel()[spaced]
-    return take(few, exact_order(few))
+def _pilot(x: Chains) -> Int[Array, "variable pilot"]:
+    """The sort keys of about a thousand evenly spaced draws, in order."""
+    draws = pooled(x)
+    spaced = np.linspace(0, draws.shape[-1] - 1, min(draws.shape[-1], _PILOT)).round().astype(np.int32)
+    return sort(sort_key(take(draws, spaced)))
 
 
-def _quantile_cuts(pilot: Float[Array, " pilot"], quantiles: tuple[float, ...]) -> Float[Array, " cut"]:
-    cuts = pilot[np.array([math.floor((pilot.size - 1) * q) for q in quantiles], np.int32)]
+def _quantile_cuts(pilot: Int[Array, "variable pilot"], quantiles: tuple[float, ...]) -> Array:
     # A cut at a discrete variable's top value would divide nothing, so it moves down to the next.
-    return jnp.minimum(cuts, jnp.where(pilot < pilot[-1], pilot, pilot[0]).max())
+    values = value_of(pilot)
+    next_to_top = jnp.where(values < values[:, -1:], values, values[:, :1]).max(axis=-1, keepdims=True)
+    return jnp.minimum(value_of(quantile_keys(pilot, quantiles)), next_to_top)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,16 @@ from jaxdiag.convergence.strata import Frame, Placed, choose, for_each_placed, s
 from jaxdiag.convergence.table import Layout, Table, default_layout
 
 
+class _Running(NamedTuple):
+    """What becomes a table, and the extremes of each stratum."""
+
+    counts: Int[Array, "chain variable batch stratum"]
+    sums: Float[Array, "chain variable batch stratum"]
+    squares: Float[Array, "chain variable batch"]
+    low: Float[Array, "chain variable stratum"]
+    high: Float[Array, "chain variable stratum"]
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Stream:
@@ -30,7 +40,7 @@ class Stream:
 
     seen: Int[Array, " chain"]
     frame: Frame
-    table: Table
+    table: _Running
     low: Float[Array, "chain variable"]
     high: Float[Array, "chain variable"]
     status: Int[Array, "chain variable"]
@@ -102,7 +112,7 @@ def _init(
     def filled(value: float, *shape: int, dtype: Any = dtype) -> Array:
         return jnp.full((chains, variables, *shape), value, dtype)
 
-    table = Table(
+    table = _Running(
         counts=filled(0, batches, strata, dtype=jnp.int32),
         sums=filled(0, batches, strata),
         squares=filled(0, batches),
@@ -140,9 +150,9 @@ def _update(state: Stream, draw: Array, by: Array | None) -> Stream:
     position = state.seen - (state.length - layout.used)
     batch, is_used = jnp.maximum(position, 0) // layout.size, position >= 0
     strata = jnp.arange(frame.cuts.shape[-1] + 1, dtype=jnp.int32)
-    inside = is_used & (jax.vmap(stratum_of)(guide, frame.cuts)[:, None] == strata)
+    inside = is_used & (stratum_of(guide, frame.cuts)[:, None] == strata)
     value = ((x - frame.centre) / frame.unit)[:, None]
-    table = Table(
+    table = _Running(
         counts=table.counts.at[:, batch].add(inside.astype(jnp.int32)),
         sums=table.sums.at[:, batch].add(jnp.where(inside, value, 0.0)),
         squares=table.squares.at[:, batch].add(jnp.where(is_used, value[:, 0] ** 2, 0.0)),
@@ -171,20 +181,24 @@ def stream_result(state: Stream) -> Stratified:
 
 @jit
 def _result(state: Stream) -> Stratified:
-    def one_variable(table: Table, cuts: Array, low: Array, high: Array, faults: Array) -> Stratified:
-        status = range_status(low.min(), high.max(), state.step)
-        has_bad_strata = (faults != 0).any() | ~_fits_its_frame(table)
-        status |= flag((status == 0) & has_bad_strata, Status.BAD_STRATA)
-        status = jnp.where((state.seen == state.length).all(), status, jnp.int32(Status.WRONG_LENGTH))
-        status |= flag(state.seen.size > state.length, Status.SHORT_CHAINS)
-        return compare_segments(table, state.layout, cuts[0], status)
-
-    results = jax.vmap(one_variable, 1)(state.table, state.frame.cuts, state.low, state.high, state.status)
+    table = _table(state.table)
+    status = range_status(state.low.min(axis=0), state.high.max(axis=0), state.step)
+    has_bad_strata = (state.status != 0).any(axis=0) | ~jax.vmap(_fits_its_frame)(table)
+    status |= flag((status == 0) & has_bad_strata, Status.BAD_STRATA)
+    status = jnp.where((state.seen == state.length).all(), status, jnp.int32(Status.WRONG_LENGTH))
+    status |= flag(state.seen.size > state.length, Status.SHORT_CHAINS)
+    results = compare_segments(table, state.layout, state.frame.cuts[0], status)
     return jax.tree.map(lambda leaf: leaf.reshape(state.event + leaf.shape[1:]), results)
+
+
+def _table(running: _Running) -> Table:
+    counts, sums = (cells.transpose(1, 3, 0, 2) for cells in (running.counts, running.sums))
+    varies = running.high.max(axis=0) > running.low.min(axis=0)
+    return Table(counts.astype(sums.dtype), sums, running.squares.swapaxes(0, 1), varies)
 
 
 def _fits_its_frame(table: Table) -> Array:
     """Draws far from the warm-up overflow its unit, or lose their spread to rounding about its centre."""
-    draws = table.counts.sum().astype(table.sums.dtype)
+    draws = table.counts.sum()
     offset, mean_square = (table.sums.sum() / draws) ** 2, table.squares.sum() / draws
     return jnp.isfinite(mean_square) & (mean_square - offset >= 1000 * relative_step(offset.dtype) * offset)

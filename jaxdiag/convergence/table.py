@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+import numpy as np
+from jaxtyping import Array, Bool, Float
 
 from jaxdiag.convergence.gate import check_length
+from jaxdiag.convergence.strata import Placed
 
 SHORTEST_BATCH = 2
 _SEGMENTS, _BATCHES = 8, 64
@@ -27,8 +29,9 @@ class Layout:
         return self.segments * self.batches * self.size
 
     def cut(self, x: Array) -> Array:
-        """From (chain, draw) to (chain, batch, draw). The earliest draws are the ones to spare."""
-        return x[:, x.shape[1] - self.used :].reshape(x.shape[0], self.segments * self.batches, self.size)
+        """From (..., draw) to (..., batch, draw). The earliest draws are the ones to spare."""
+        used = x[..., x.shape[-1] - self.used :]
+        return used.reshape(*x.shape[:-1], self.segments * self.batches, self.size)
 
 
 def default_layout(chains: int, length: int) -> Layout:
@@ -47,25 +50,23 @@ def pooled_layout(chains: int, length: int) -> Layout:
 
 
 class Table(NamedTuple):
-    """All that the stratified test and the paper's estimators need of a variable."""
+    """All that the stratified test and the paper's estimators need of the draws."""
 
-    counts: Int[Array, "chain batch stratum"]
-    sums: Float[Array, "chain batch stratum"]
-    squares: Float[Array, "chain batch"]
-    low: Float[Array, "chain stratum"]
-    high: Float[Array, "chain stratum"]
+    counts: Float[Array, "variable stratum chain batch"]
+    sums: Float[Array, "variable stratum chain batch"]
+    squares: Float[Array, "variable chain batch"]
+    varies: Bool[Array, "variable stratum"]
+    """Whether the stratum holds more than one value."""
 
 
-def tabulate(
-    values: Float[Array, "chain batch draw"], strata: Int[Array, "chain batch draw"], count: int
-) -> Table:
-    inside = strata[..., None, :] == jnp.arange(count, dtype=strata.dtype)[:, None]
-    spread = values[..., None, :]
-    fixed = jax.lax.stop_gradient(spread)
+def tabulate(x: Placed, layout: Layout) -> Table:
+    values, strata = layout.cut(x.values)[:, None], layout.cut(x.strata)[:, None]
+    inside = strata == np.arange(x.frame.cuts.shape[-1] + 1, dtype=np.int32)[:, None, None, None]
+    fixed = jax.lax.stop_gradient(values)
+    low, high = jnp.where(inside, fixed, jnp.inf), jnp.where(inside, fixed, -jnp.inf)
     return Table(
-        counts=inside.sum(axis=-1, dtype=jnp.int32),
-        sums=jnp.where(inside, spread, 0.0).sum(axis=-1),
-        squares=(values**2).sum(axis=-1),
-        low=jnp.where(inside, fixed, jnp.inf).min(axis=(1, 3)),
-        high=jnp.where(inside, fixed, -jnp.inf).max(axis=(1, 3)),
+        counts=inside.astype(values.dtype).sum(axis=-1),
+        sums=jnp.where(inside, values, 0.0).sum(axis=-1),
+        squares=jnp.square(values[:, 0]).sum(axis=-1),
+        varies=high.max(axis=(2, 3, 4)) > low.min(axis=(2, 3, 4)),
     )

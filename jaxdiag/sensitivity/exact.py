@@ -1,5 +1,6 @@
 """The exact power-scaling sensitivity."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -7,24 +8,28 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxdiag._core.blocks import map_pooled
+from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
 from jaxdiag._core.inputs import (
     as_draws,
     as_rows,
     as_terms_and_weights,
-    clean_log_weights,
     clean_variable,
     fill_ignored,
+    pooled,
     working_dtype,
 )
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 from jaxdiag._core.sums import safe_sqrt
-from jaxdiag.sensitivity.divergence import Divergence, curvature, jensen_shannon
+from jaxdiag.sensitivity.divergence import Divergence, jensen_shannon
 from jaxdiag.sensitivity.jackknife import base_weights
 from jaxdiag.sensitivity.noise import chance_variance
-from jaxdiag.sensitivity.squared_slope import squared_slope
-from jaxdiag.sensitivity.terms import centre_term
+from jaxdiag.sensitivity.squared_slope import Sorted, equal_masses, in_order, shares_of, squared_slopes
+from jaxdiag.sensitivity.terms import centre_term, weight_slopes
+
+_TERMS_AT_ONCE = 4
+Parts = dict[int, Array]
+"""For some terms, by their places: the parts that add up to each, centred and shaped (part, pooled draw)."""
 
 
 @jax.tree_util.register_dataclass
@@ -71,38 +76,74 @@ def power_scaling(
     return _power_scaling(draws, log_density, log_weights, divergence)
 
 
-@partial(jit, static=("divergence",))
+def work_of(draws: Array, log_density: Array, **_: object) -> int:
+    """Sorting a variable costs about as much as four terms do."""
+    return draws.size * math.ceil(math.prod(log_density.shape[2:]) / 4)
+
+
+@partial(jit, static=("divergence",), work=work_of)
 def _power_scaling(
     draws: Array, log_density: Array, log_weights: Array | None, divergence: Divergence
 ) -> Sensitivity:
+    return _scaled(draws, log_density, log_weights, divergence, {}, 0.0)[0]
+
+
+@partial(jit, work=work_of)
+def with_shares(
+    draws: Array, log_density: Array, parts: Parts, threshold: float
+) -> tuple[Sensitivity, Parts]:
+    """With the share of each value that each part of its term has, shaped ``(variable, part)``.
+
+    A sensitivity is the length of a curve that the parts' curves add up to. A share is one part's projection
+    on it, so a part that pulls the other way has a negative one. Shares are not worked out, but left at 0, in
+    a block of variables where no such term's value reaches ``threshold``.
+    """
+    return _scaled(draws, log_density, None, jensen_shannon, parts, threshold)
+
+
+def _scaled(
+    draws: Array,
+    log_density: Array,
+    log_weights: Array | None,
+    divergence: Divergence,
+    parts: Parts,
+    threshold: float,
+) -> tuple[Sensitivity, Parts]:
     dtype = working_dtype(draws, log_density, log_weights)
-    chains, length = draws.shape[:2]
-    weighted = log_weights is not None
-    base = jnp.zeros(chains * length, dtype) if log_weights is None else log_weights.ravel().astype(dtype)
-    base, (weights, weight_status) = clean_log_weights(base)[0], base_weights(log_weights, base.size, dtype)
-    # |shift|, as in the Kolmogorov–Smirnov and Wasserstein distances, has no curvature and would read as 0.
-    bend = curvature(divergence, jnp.array(0.5, dtype))
-    weight_status |= flag(~(jnp.isfinite(bend) & (bend > 0)), Status.NO_DERIVATIVE)
+    chains, size = len(draws), math.prod(draws.shape[:2])
+    weights, weight_status = base_weights(log_weights, size, dtype)
+    kept = None if log_weights is None else (log_weights.ravel() > -jnp.inf) | ~(log_weights > -jnp.inf).any()
+    masses = equal_masses(size, dtype, divergence) if log_weights is None else weights
+    terms, term_status = centre_term(as_rows(log_density), weights)
+    slopes = weight_slopes(weights, terms * math.log(2))  # the log weight is (α − 1)ℓ, and t is log2 α
 
-    terms, term_status = jax.vmap(centre_term, (0, None))(as_rows(log_density), weights)
-    slopes = jax.vmap(_weight_slope, (None, 0))(base, terms)
+    def of_block(block: Array) -> tuple[Sensitivity, Parts]:
+        x, status = clean_variable(pooled(block), dtype, kept)
+        ordered = in_order(x, masses, divergence)
+        sides = _for_each_term(ordered, slopes)
+        value = safe_sqrt(sides.max(axis=-1).T)
+        noise = safe_sqrt(ordered.inflation[:, None] * chance_variance(x, weights, slopes, chains))
+        status |= flag(~ordered.masses.is_curved, Status.NO_DERIVATIVE)
+        status = status[:, None] | term_status | weight_status
+        value, noise = (
+            nan_where(status, UNDEFINED, value),
+            nan_where(status, UNDEFINED | Status.FEW_DRAWS, noise),
+        )
+        shares = {
+            term: jax.lax.cond(
+                (value[:, term] >= threshold).any(),
+                partial(shares_of, own, ordered, slopes[term], sides[term]),
+                partial(jnp.zeros, (len(x), len(own)), dtype),
+            )
+            for term, own in parts.items()
+        }
+        return Sensitivity(value, noise, status), shares
 
-    def one_variable(x: Array) -> Sensitivity:
-        x, status = clean_variable(x, dtype, base > -jnp.inf if weighted else None)
-        squared, inflation = squared_slope(x, weights if weighted else None, slopes, divergence)
-        noise = safe_sqrt(inflation * chance_variance(x, weights, slopes, chains))
-        status = status | term_status | weight_status
-        value = nan_where(status, UNDEFINED, safe_sqrt(squared))
-        return Sensitivity(value, nan_where(status, UNDEFINED | Status.FEW_DRAWS, noise), status)
-
-    result = map_pooled(one_variable, draws, width=2)
-    return jax.tree.map(lambda field: field.reshape(draws.shape[2:] + log_density.shape[2:]), result)
+    result, shares = map_blocks(of_block, draws, width=2)
+    return jax.tree.map(lambda field: field.reshape(draws.shape[2:] + log_density.shape[2:]), result), shares
 
 
-def _weight_slope(base: Float[Array, " n"], term: Float[Array, " n"]) -> Float[Array, " n"]:
-    """The derivative of the normalised weights in t = log2 α, at α = 1."""
-
-    def weights(t: Array) -> Array:
-        return jax.nn.softmax(base + (jnp.exp2(t) - 1) * term)
-
-    return jax.jvp(weights, (jnp.zeros((), term.dtype),), (jnp.ones((), term.dtype),))[1]
+def _for_each_term(ordered: Sorted, slopes: Float[Array, "term n"]) -> Float[Array, "term variable side"]:
+    if 0 < len(slopes) <= _TERMS_AT_ONCE:
+        return squared_slopes(ordered, slopes)
+    return jax.lax.map(lambda slope: squared_slopes(ordered, slope[None])[0], slopes)  # within the cache

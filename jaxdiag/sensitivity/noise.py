@@ -10,23 +10,25 @@ MIN_DRAWS = 100
 
 
 def chance_variance(
-    x: Float[Array, " n"], weights: Float[Array, " n"], weight_slopes: Float[Array, "term n"], chains: int
-) -> Float[Array, " term"]:
+    x: Float[Array, "variable n"], weights: Float[Array, " n"], slopes: Float[Array, "term n"], chains: int
+) -> Float[Array, "variable term"]:
     """The Monte Carlo variance of Σ s·dw/dt, with s the standardised indicator of x above its mean.
 
     Batch means catch autocorrelation. The variance under independent draws is a floor, since a batch
     estimate that is too low by chance would turn noise into a finding.
     """
-    above = (x > (x * weights).sum()).astype(x.dtype)
-    rows = in_batches(jnp.vstack([weights, weights**2, weight_slopes]), chains)
+    above = (x > (x * weights).sum(axis=-1, keepdims=True)).astype(x.dtype)
+    rows = in_batches(jnp.concatenate([weights[None], jnp.square(weights)[None], slopes]), chains)
     whole = rows.sum(axis=-1)
     # One product gives every sum over the draws above the mean.
-    upper = jnp.einsum("bd,tbd->tb", in_batches(above, chains), rows, precision="highest")
-    share, lower_squares = upper[0].sum(), jnp.maximum(whole[1] - upper[1], 0.0).sum()
-    indicator_variance = (upper[1].sum() * (1 - share) ** 2 + lower_squares * share**2) / whole[1].sum()
+    upper = jnp.einsum("vbd,tbd->vtb", in_batches(above, chains), rows, precision="highest")
+    above_sums, sums = upper.sum(axis=-1), whole.sum(axis=-1)
+    share, above_squares = above_sums[:, :1], above_sums[:, 1:2]
+    below_squares = jnp.maximum(sums[1] - above_squares, 0.0)
+    indicator_variance = (above_squares * (1 - share) ** 2 + below_squares * share**2) / sums[1]
     indicator_variance = jnp.maximum(indicator_variance, jnp.finfo(x.dtype).eps)
-    totals, batch_weights = upper[2:] - share * whole[2:], whole[0]
-    residuals = totals - jnp.outer(totals.sum(axis=-1), batch_weights)
-    batches = batch_weights.size
-    between = (residuals**2).sum(axis=-1) * (batches / max(1, batches - 1)) / indicator_variance
-    return jnp.maximum(between, (weight_slopes**2).sum(axis=-1))
+
+    in_batch, in_all = upper[:, 2:] - share[..., None] * whole[2:], above_sums[:, 2:] - share * sums[2:]
+    residuals, batches = in_batch - in_all[..., None] * whole[0], whole.shape[-1]
+    between = jnp.square(residuals).sum(axis=-1) * (batches / max(1, batches - 1)) / indicator_variance
+    return jnp.maximum(between, jnp.square(slopes).sum(axis=-1))

@@ -22,10 +22,9 @@ from jaxdiag._core.inputs import (
 )
 from jaxdiag._core.ordering import fast_order, take
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
-from jaxdiag._core.sums import dot
 from jaxdiag.sensitivity import summaries
 from jaxdiag.sensitivity.jackknife import base_weights, with_error
-from jaxdiag.sensitivity.terms import centre_term
+from jaxdiag.sensitivity.terms import centre_term, weight_slopes
 
 Statistic = Callable[[Any, Array], ArrayLike]
 """``f(draws, weights)``, of draws pooled along their first axis and weights that sum to 1."""
@@ -112,12 +111,8 @@ def slope(
 
 def _power_scores(log_density: Array, weights: Array) -> tuple[Float[Array, "term n"], Int[Array, " term"]]:
     """The derivative of each draw's log weight, (α − 1)ℓ, in log2 α."""
-    terms, status = jax.vmap(centre_term, (0, None))(as_rows(log_density), weights)
+    terms, status = centre_term(as_rows(log_density), weights)
     return terms * math.log(2), status
-
-
-def _weight_slopes(weights: Float[Array, " n"], scores: Float[Array, "term n"]) -> Float[Array, "term n"]:
-    return weights * (scores - dot(scores, weights)[:, None])
 
 
 def _blanked(estimate: Array, value: Array, error: Array, status: Array) -> Slope:
@@ -201,7 +196,7 @@ def _of_one_variable(
         return jnp.concatenate([summaries.mean_and_sd(x, w), smooth])
 
     def derivatives(w: Array) -> Array:
-        at, tangents = (w, x), (_weight_slopes(w, along.scores), motions)
+        at, tangents = (w, x), (weight_slopes(w, along.scores), motions)
         count = 1 if motions is None else 2
         return jax.vmap(lambda *t: jax.jvp(statistics, at[:count], t)[1], out_axes=1)(*tangents[:count])
 
@@ -227,7 +222,7 @@ def _slope(draws: Any, log_density: Array, log_weights: Array | None, statistic:
         return jnp.asarray(statistic(pooled, w)).astype(dtype)
 
     def derivatives(w: Array) -> Array:
-        return jax.vmap(lambda t: jax.jvp(of_weights, (w,), (t,))[1], out_axes=-1)(_weight_slopes(w, scores))
+        return jax.vmap(lambda t: jax.jvp(of_weights, (w,), (t,))[1], out_axes=-1)(weight_slopes(w, scores))
 
     estimate = of_weights(weights)
     value, error = with_error(derivatives, weights, chains)

@@ -1,111 +1,151 @@
-"""The curvature of the squared distance, from one variable's draws."""
+"""The curvature of the squared distance, from a block of variables' draws.
+
+It needs the running sum of the weights' slopes along each variable's sorted draws. Those are cut into lanes
+of a few steps. One product gives the sum before each lane, and then all lanes walk their steps together, so
+the running sums are never stored.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxdiag._core.ordering import fast_order, take
-from jaxdiag._core.sums import in_runs, running_sum, running_sum_of_runs, weighted_sums
+from jaxdiag._core.blocks import unless_differentiated
+from jaxdiag._core.inputs import pooled
+from jaxdiag._core.ordering import gaps_between, indices_in, put_along, sorted_levels, take, take_along
+from jaxdiag._core.sums import dot, laid_out, running_sum, stored, sums_before, total, weighted_sums
 from jaxdiag.sensitivity.divergence import Divergence, curvature
 
-Steps = Float[Array, "end step side"]
-"""For each gap between sorted draws, from each end; and for the distance over x, then over −x."""
-_MANY_TERMS = 12
-_STRIDE = 8
+Lanes = Float[Array, "... step lane"]
+_STEPS = 8
 
 
-def squared_slope(
-    x: Float[Array, " n"],
-    weights: Array | None,
-    slopes: Float[Array, "term n"],
-    divergence: Divergence,
-) -> tuple[Float[Array, " term"], Float[Array, ""]]:
-    """½ ∂²d²/∂t² for each term, and its ratio to the chance variance when a clean x is unrelated to it.
+class Masses(NamedTuple):
+    """At each gap between sorted draws: for the distance over x, and then for that over −x."""
+
+    p: Float[Array, "... side step lane"]
+    """The cumulative weight."""
+    bend: Float[Array, "... side step lane"]
+    """The divergence's curvature at that weight."""
+    spread: Lanes
+    """The relative variance of an unrelated term's running sum."""
+
+    @property
+    def is_curved(self) -> Bool[Array, "..."]:
+        """|shift|, as in the Wasserstein distance, has no curvature and would read as 0."""
+        middle = self.bend[..., 0, 0, self.bend.shape[-1] // 2]
+        return jnp.isfinite(middle) & (middle > 0)
+
+
+class Sorted(NamedTuple):
+    """A block of variables in order, with all that no term changes."""
+
+    size: int
+    order: Int[Array, "variable step lane"]
+    gaps: Float[Array, "variable step lane"]
+    masses: Masses
+    area: Float[Array, "variable side"]
+    inflation: Float[Array, " variable"]
+    """The squared slope over the chance variance, for a term that the variable is unrelated to."""
+
+
+def equal_masses(size: int, dtype: np.dtype, divergence: Divergence) -> Masses:
+    """Those of every variable. An unrelated running sum is a bridge, whose variance is p(1 − p)."""
+    behind = np.minimum(_places(size) + 1, size - 1)
+    p = (np.stack([behind, size - behind]) / size).astype(dtype)
+    return Masses(jnp.asarray(p), stored(curvature(divergence, jnp.asarray(p))), jnp.asarray(p[0] * p[1]))
+
+
+def weighted_masses(weights: Float[Array, "variable n"], divergence: Divergence) -> Masses:
+    """From weights in order. Each side sums from its own end, as one less the other would lose a tail."""
+    size, squares = weights.shape[-1], weights**2
+    below, above = running_sum(weights), sums_before(weights, reverse=True)
+    squares /= squares.sum(axis=-1, keepdims=True)  # each draw adds its weight squared to the variance
+    spread = above**2 * running_sum(squares) + below**2 * sums_before(squares, reverse=True)
+    p = jnp.where(_places(size) < size - 1, _in_lanes(jnp.stack([below, above], axis=1)), 0.5)
+    return Masses(p, curvature(divergence, p), _in_lanes(spread))
+
+
+def in_order(x: Float[Array, "variable n"], weights: Array | Masses, divergence: Divergence) -> Sorted:
+    """``x`` is clean. Equal weights are given as their masses, which are then computed once."""
+    size, levels = x.shape[-1], sorted_levels(x)
+    with jax.enable_x64(True):
+        lower = laid_out(_in_lanes(levels))
+        upper = _next_in_lanes(lower)
+    order, flat_order = indices_in(lower, size), indices_in(levels, size)
+    ordered = _in_lanes(take_along(x, flat_order))
+    gaps = gaps_between(lower, upper, size, x.dtype)
+    gaps = stored(unless_differentiated(gaps, _next_in_lanes(ordered) - ordered))
+    masses = (
+        weights if isinstance(weights, Masses) else weighted_masses(take(weights, flat_order), divergence)
+    )
+
+    per_gap = jnp.concatenate([masses.p, masses.bend * masses.spread[..., None, :, :]], axis=-3)
+    mass, chance = jnp.split(weighted_sums(pooled(gaps), pooled(per_gap)), 2, axis=-1)
+    area = jnp.maximum(4 * mass, float(jnp.finfo(x.dtype).tiny) ** 0.4)
+    return Sorted(size, order, gaps, masses, area, (chance / area).max(axis=-1))
+
+
+def squared_slopes(x: Sorted, slopes: Float[Array, "term n"]) -> Float[Array, "term variable side"]:
+    """½ ∂²d²/∂t² for each term, over x and over −x.
 
     By the chain rule only the divergence's curvature and the weights' slope survive at t = 0.
     """
-    order = fast_order(x, within=(-2.0, 2.0))  # with room for rounding
-    # Sums run inward from both ends, since one from the far end would lose a tail to rounding.
-    steps = x.size // 2 if weights is None else x.size - 1
-    inward = jnp.stack([order[: steps + 1], order[::-1][: steps + 1]])
-    ordered = jax.lax.optimization_barrier(take(x, inward))  # or XLA would gather again for each use
-    gaps = jax.lax.optimization_barrier(jnp.diff(ordered) * jnp.array([[1], [-1]], x.dtype))
-    p, spread, counted = (
-        _equal_masses(x.size, x.dtype) if weights is None else _weighted_masses(take(weights, inward[:, :-1]))
-    )
-    bend = counted * curvature(divergence, p)
-    per_gap = jnp.dstack([counted * p, bend * spread]).reshape(-1, 4)
-    mass, chance = weighted_sums(gaps.ravel(), per_gap).reshape(2, 2)
-    area = jnp.maximum(4 * mass, float(jnp.finfo(x.dtype).tiny) ** 0.4)
-    return (_energy(slopes, inward[:, :-1], gaps, bend) / area).max(axis=-1), (chance / area).max()
+    gaps, sides = jnp.unstack(x.gaps, axis=-2), []
+    for sums, bends in zip(_running_sums(x, slopes), jnp.unstack(x.masses.bend, axis=-3), strict=True):
+        steps = zip(sums, gaps, jnp.unstack(bends, axis=-2), strict=True)
+        first, *rest = (jnp.square(so_far) * gap * bend for so_far, gap, bend in steps)
+        sides.append(total(sum(rest, first)))
+    return jnp.stack(sides, axis=-1) / x.area
 
 
-def _equal_masses(size: int, dtype: np.dtype) -> tuple[Steps, Steps, Steps]:
-    """As :func:`_weighted_masses`. The slopes add up to 0, so each half of the draws serves both sides."""
-    behind = jnp.arange(1, size // 2 + 1, dtype=dtype)
-    near_and_far = jnp.stack([behind, size - behind], axis=-1) / size
-    p = jnp.stack([near_and_far, near_and_far[:, ::-1]])
-    counted = jnp.ones_like(p).at[1, -1].set(size % 2)  # both halves may hold the middle gap
-    return p, p * p[..., ::-1], counted
+def shares_of(
+    parts: Float[Array, "part n"], x: Sorted, slope: Float[Array, " n"], sides: Float[Array, "variable side"]
+) -> Float[Array, "variable part"]:
+    """Of the larger of a term's ``sides``, under equal weights.
 
-
-def _weighted_masses(weights: Float[Array, "end step"]) -> tuple[Steps, Steps, Steps]:
-    """The cumulative weight p; the relative variance of an unrelated term's running sum; and what counts.
-
-    That sum is a bridge, whose variance is p(1 − p) under equal weights. Each draw adds its weight squared.
+    That is quadratic in the draws' slopes. So its gradient in them gives every part's share by one product.
     """
-    p, squares = running_sum(weights), weights**2
-    behind = running_sum(squares / (squares[0].sum() + squares[1, 0]))
-    spread = (1 - p) ** 2 * behind + p**2 * jnp.maximum(1 - behind, 0.0)
-    return p[..., None], spread[..., None], jnp.eye(2, dtype=p.dtype)[:, None]
+    bend = jnp.where((sides[:, 0] >= sides[:, 1])[:, None, None], x.masses.bend[0], x.masses.bend[1])
+    at_gaps = jnp.stack(_running_sums(x, slope[None])[0], axis=-2)[0] * x.gaps * bend
+    at_draws = running_sum(_out_of_lanes(at_gaps, x.size), reverse=True)
+    gradient = put_along(at_draws, _out_of_lanes(x.order, x.size))
+    return dot(gradient, parts.T) * (math.log(2) / x.size) / dot(gradient, slope[:, None])
 
 
-def _walks(terms: int) -> bool:
-    """Whether to step along the draws with the terms as a vector, which stores no running sum.
-
-    That keeps many terms inside a CPU's cache. A GPU would wait on each step.
-    """
-    return terms >= _MANY_TERMS and jax.default_backend() == "cpu"
-
-
-def _energy(
-    slopes: Float[Array, "term n"],
-    order: Int[Array, "end step"],
-    gaps: Float[Array, "end step"],
-    bend: Float[Array, "end step side"],
-) -> Float[Array, "term side"]:
-    """Σ cost × (running sum of the weights' slopes)², in a variable's order, which takes most of the time.
-
-    The sums run inward from each end, and a step costs its gap times its bend.
-    """
-    if _walks(len(slopes)):
-        return jax.vmap(_walk, (None, 0, 0))(slopes.T, order, gaps[..., None] * bend).sum(axis=0).T
-
-    order, gaps, bend = in_runs(order), in_runs(gaps), in_runs(jnp.moveaxis(bend, -1, 0))
-
-    def of_term(slope: Array) -> Array:
-        squares = jax.lax.optimization_barrier(running_sum_of_runs(take(slope, order)) ** 2 * gaps)
-        return weighted_sums(squares.ravel(), bend.reshape(len(bend), -1).T)
-
-    return jax.lax.map(of_term, slopes)  # with the terms as an axis, XLA would transpose every block
+def _running_sums(x: Sorted, slopes: Float[Array, "term n"]) -> tuple[list[Array], list[Array]]:
+    """Below each gap, and above it. Each has an array for each step, shaped (term, variable, lane)."""
+    ordered = jnp.stack([take(slope, x.order) for slope in jnp.unstack(slopes)])
+    if x.size % _STEPS:
+        ordered = jnp.where(_places(x.size) < x.size, ordered, 0.0)
+    first, *rest = jnp.unstack(stored(ordered), axis=-2)
+    totals = stored(sum(rest, first))
+    below = itertools.accumulate(rest, initial=sums_before(totals) + first)
+    above = itertools.accumulate(reversed(rest), initial=sums_before(totals, reverse=True))
+    return list(below), list(above)[::-1]
 
 
-def _walk(
-    by_draw: Array, order: Int[Array, " step"], cost: Float[Array, "step side"]
-) -> Float[Array, "side term"]:
-    def in_strides(values: Array) -> Array:  # the padding comes last, and costs nothing
-        padded = jnp.pad(values, [(0, -len(values) % _STRIDE)] + [(0, 0)] * (values.ndim - 1))
-        return padded.reshape(-1, _STRIDE, *values.shape[1:])
+def _places(size: int) -> Int[np.ndarray, "step lane"]:
+    return np.arange(size + -size % _STEPS).reshape(-1, _STEPS).T
 
-    def advance(sums: tuple[Array, Array], stride: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
-        behind, total = sums
-        # A stride is summed apart first, so that float32 does not lose a long chain's small steps.
-        within, added = jnp.zeros_like(behind), jnp.zeros_like(total)
-        for draw, price in zip(*stride, strict=True):
-            within += by_draw.at[draw].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            added += price[:, None] * (behind + within) ** 2
-        return (behind + within, total + added), None
 
-    start = jnp.zeros_like(by_draw[0]), jnp.zeros((cost.shape[1], by_draw.shape[1]), by_draw.dtype)
-    return jax.lax.scan(advance, start, (in_strides(order), in_strides(cost)))[0][1]
+def _in_lanes(values: Float[Array, "... n"]) -> Lanes:
+    """The last value fills the last lane."""
+    *rows, size = values.shape
+    if spare := -size % _STEPS:
+        values = jnp.concatenate([values, jnp.broadcast_to(values[..., -1:], (*rows, spare))], axis=-1)
+    return values.reshape(*rows, (size + spare) // _STEPS, _STEPS).swapaxes(-1, -2)
+
+
+def _out_of_lanes(values: Lanes, size: int) -> Float[Array, "... n"]:
+    return pooled(values.swapaxes(-1, -2))[..., :size]
+
+
+def _next_in_lanes(values: Lanes) -> Lanes:
+    """The value after each. The last has itself, so that no gap follows it."""
+    next_lanes = jnp.concatenate([values[..., :1, 1:], values[..., -1:, -1:]], axis=-1)
+    return jnp.concatenate([values[..., 1:, :], next_lanes], axis=-2)

@@ -8,16 +8,21 @@ from jaxdiag._core.status import Status, flag
 from jaxdiag._core.sums import dot
 
 
-def centre_term(term: Array, weights: Float[Array, " n"]) -> tuple[Float[Array, " n"], Int[Array, ""]]:
-    """A log density less its weighted mean, and its status. An unusable one is replaced by a flat one."""
+def centre_term(term: Array, weights: Float[Array, " n"]) -> tuple[Float[Array, "... n"], Int[Array, "..."]]:
+    """Each log density less its weighted mean, and its status. An unusable one is replaced by a flat one."""
     step = relative_step(term.dtype)
     term = term.astype(weights.dtype)
-    anchor = term[jnp.argmax(weights)]
+    anchor = term[..., weights.argmax()]
     # Subtracting a draw first leaves a flat term exactly 0, and a large offset out of every sum.
-    moved = jnp.where(weights > 0, term - anchor, 0.0)
-    finite = jnp.isfinite(moved).all()
-    moved = jnp.where(finite, moved, 0.0)
+    moved = jnp.where(weights > 0, term - anchor[..., None], 0.0)
+    finite = jnp.isfinite(dot(moved, weights))
+    moved = jnp.where(finite[..., None], moved, 0.0)
     mean = dot(moved, weights)
-    centred = moved - mean
+    centred = moved - mean[..., None]
     coarse = finite & has_lost_precision(step * abs(anchor + mean), jnp.sqrt(dot(centred**2, weights)))
     return centred, flag(~finite, Status.NON_FINITE_DENSITY) | flag(coarse, Status.LOST_PRECISION)
+
+
+def weight_slopes(weights: Float[Array, " n"], scores: Float[Array, "term n"]) -> Float[Array, "term n"]:
+    """The derivative of normalised weights, from that of their logs before they are normalised."""
+    return weights * (scores - dot(scores, weights)[:, None])

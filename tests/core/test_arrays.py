@@ -3,24 +3,27 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdiag._core.blocks import map_pooled, map_variables
-from jaxdiag._core.ordering import exact_order, fast_order
+from jaxdiag._core.blocks import map_blocks, map_variables
+from jaxdiag._core.ordering import exact_order, fast_order, sort_key, value_of
 from jaxdiag._core.sums import in_batches, running_sum
 
 
 @pytest.mark.parametrize("n", [2, 3, 4096, 4097])
 def test_order_is_numpys_stable_order(rng, dtype, n):
-    x = np.round(rng.standard_cauchy(n), 2).astype(dtype)
+    x = np.round(np.tanh(rng.standard_cauchy((2, n))), 2).astype(dtype)
     np.testing.assert_array_equal(jax.jit(fast_order)(x), np.argsort(x, kind="stable"))
 
 
-def test_exact_order_holds_over_the_whole_range_of_a_dtype(rng, dtype):
+@pytest.mark.parametrize("count", [500, 40_000])  # the second skips the sort that would not suffice
+def test_exact_order_holds_over_the_whole_range_of_a_dtype(rng, dtype, count):
     info = np.finfo(dtype)
     edges = [0.0, -0.0, 0.0, info.max, info.min, info.smallest_subnormal, -info.smallest_subnormal]
-    neighbours = 1 + rng.integers(0, 50, 500) * float(info.eps)
-    x = np.concatenate([edges, neighbours, -neighbours, rng.gamma(0.01, size=500)]).astype(dtype)
-    x = rng.permutation(x)
-    np.testing.assert_array_equal(jax.jit(exact_order)(x), np.argsort(x, kind="stable"))
+    neighbours = 1 + rng.integers(0, 50, count) * float(info.eps)
+    hard = np.concatenate([edges, neighbours, -neighbours, rng.gamma(0.01, size=500)])
+    x = np.stack([rng.permutation(hard), rng.normal(size=hard.size), np.sort(hard)]).astype(dtype)
+    order, keys = jax.jit(lambda x: exact_order(sort_key(x)))(x)
+    np.testing.assert_array_equal(order, np.argsort(x, kind="stable"))
+    np.testing.assert_array_equal(value_of(keys), np.sort(x))
 
 
 @pytest.mark.parametrize("n", [1, 16, 17, 1000])
@@ -50,7 +53,7 @@ def test_sliced_blocks_that_overlap_give_each_variable_and_its_gradient_once(rng
     x = rng.normal(size=(2, 4, 7, 3)).astype(np.float32)
 
     def cubes(x):
-        return map_pooled(lambda row: (row**3).sum(), x, width=2**13)
+        return map_blocks(lambda block: (block**3).sum(axis=(1, 2)), x, width=2**13)
 
-    np.testing.assert_allclose(cubes(x), (x**3).sum(axis=(0, 1)).ravel(), rtol=1e-4)
+    np.testing.assert_allclose(cubes(x), (x**3).sum(axis=(0, 1)), rtol=1e-4)
     np.testing.assert_allclose(jax.grad(lambda x: cubes(x).sum())(x), 3 * x**2, rtol=1e-5)

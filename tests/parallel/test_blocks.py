@@ -81,7 +81,7 @@ def test_a_file_in_slabs_is_the_fit_in_memory(tmp_path, small_slabs, encoding, n
     )
     for ours, theirs in zip(found, expected, strict=True):
         pd.testing.assert_frame_equal(ours, theirs, rtol=1e-10, atol=1e-13)
-    assert any(stage == "Sensitivity" and 0 < share < 1 for stage, share in stages)
+    assert any(stage == "Convergence and sensitivity" and 0 < share < 1 for stage, share in stages)
     saved(fit, tmp_path / "fit.nc")  # which a file left open would refuse
 
 

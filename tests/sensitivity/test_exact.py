@@ -95,7 +95,7 @@ def test_the_program_does_not_grow_with_the_variables():
         shapes = [jax.ShapeDtypeStruct(s, jnp.float32) for s in ((*SHAPE, variables), SHAPE)]
         return str(jax.make_jaxpr(power_scaling)(*shapes)).count(" = ")
 
-    assert size(1000) == size(50_000)
+    assert size(10_001) == size(50_001)
 
 
 def test_jit_and_vmap(rng, dtype):
@@ -169,6 +169,16 @@ def test_weights_of_very_different_sizes(rng, dtype):
     expected = oracles.closed_form(x, term, np.exp(np.float64(log_weights)))
     np.testing.assert_allclose(value(log_weights), expected, rtol=TOLERANCE[dtype])
     chex.assert_tree_all_finite(jax.grad(value)(log_weights))
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_weights_that_fall_off_a_cliff(rng, dtype, side):
+    x = rng.normal(size=SHAPE).astype(dtype)
+    log_weights = np.where(side * x > 0.3, -80, 0).astype(dtype)
+    result = power_scaling(x, -(x**2), log_weights=log_weights)
+    expected = oracles.closed_form(x, -(x**2), np.exp(np.float64(log_weights)))
+    np.testing.assert_allclose(result.value, expected, rtol=TOLERANCE[dtype])
+    assert result.noise < result.value / 5
 
 
 def test_equal_weights_change_nothing(rng, x64):

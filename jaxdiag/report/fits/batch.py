@@ -13,6 +13,7 @@ from jax.sharding import Mesh
 from rich.console import RenderableType
 from rich.text import Text
 
+from jaxdiag._core.effort import job_of
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, as_names, counted, listing, printable
@@ -109,7 +110,8 @@ def batch(
         try:
             with lazily(data) as opened:
                 fit = open_fit(opened, var_names, model=model, prior=prior, likelihood=likelihood)
-                row.update(_findings(fit, scaling, var_names=var_names, mesh=mesh))
+                with job_of(len(fits) * sum(x.size for x in fit.posterior.data_vars.values())):
+                    row.update(_findings(fit, scaling, var_names=var_names, mesh=mesh))
         except Exception as error:  # whatever is wrong with one fit, the others are still wanted
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             row |= {"verdict": ERROR, "error": cause.partition("\n")[0]}

@@ -15,11 +15,12 @@ from jaxdiag._core.text import Names, listing
 from jaxdiag.convergence.nested import Superchains
 from jaxdiag.report.display.base import Judged
 from jaxdiag.report.display.layout import Recap, View, advice, spaced, title, unwrapped
-from jaxdiag.report.fits.convergence.analysis import convergence
+from jaxdiag.report.fits.convergence.analysis import ConvergenceAnalysis
 from jaxdiag.report.fits.convergence.result import ConvergenceReport, ranked
 from jaxdiag.report.fits.draws.fit import HOW_TO_ADD, Fit, as_run, lazily, open_fit
+from jaxdiag.report.fits.draws.passes import one_pass
 from jaxdiag.report.fits.rows import ONLY_SELECTED, not_ok
-from jaxdiag.report.fits.sensitivity.analysis import sensitivity
+from jaxdiag.report.fits.sensitivity.analysis import SensitivityAnalysis, check_threshold
 from jaxdiag.report.fits.sensitivity.result import SensitivityReport
 
 
@@ -98,16 +99,16 @@ def check(
         (True, False)
     """
     run = as_run(data, model)
-    shared: dict[str, Any] = {"var_names": var_names, "mesh": mesh, "progress": progress}
     with lazily(run or data) as opened:
         with _offering_convergence() if run else nullcontext():
             fit = open_fit(opened, var_names, prior=prior, likelihood=likelihood)
-        mixing = convergence(fit, by=by, superchains=superchains, estimators=estimators, **shared)
-        scaling = None
-        if is_to_be_scaled(fit, prior, likelihood):
-            with _offering_convergence():
-                scaling = sensitivity(fit, prior=prior, likelihood=likelihood, threshold=threshold, **shared)
-    return CheckReport(mixing, scaling)
+        mixing = ConvergenceAnalysis(fit, var_names, by, superchains, estimators, mesh)
+        if not is_to_be_scaled(fit, prior, likelihood):
+            return CheckReport(one_pass(fit, [mixing], mesh, progress)[0], None)
+        with _offering_convergence():
+            check_threshold(threshold)
+            scaling = SensitivityAnalysis(fit, prior, likelihood, var_names, threshold, mesh, progress)
+        return CheckReport(*one_pass(fit, [mixing, scaling], mesh, progress))
 
 
 def is_to_be_scaled(fit: Fit, prior: Names | None, likelihood: Names | None) -> bool:

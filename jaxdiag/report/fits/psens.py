@@ -21,9 +21,8 @@ from jaxdiag.report.fits.draws.elements import as_floats, whole
 from jaxdiag.report.fits.draws.fit import lazily, open_fit
 from jaxdiag.report.fits.draws.slabs import Piece, check_real_draws, event_dims, event_shape, is_on_dask
 from jaxdiag.report.fits.rows import UNUSABLE_DRAWS
-from jaxdiag.report.fits.sensitivity.analysis import scale_in_blocks
 from jaxdiag.report.fits.terms.sums import Sums, choose_terms, with_elements
-from jaxdiag.sensitivity import finite_step
+from jaxdiag.sensitivity import finite_step, power_scaling
 from jaxdiag.sensitivity.pareto import MAX_PARETO_K
 
 
@@ -100,7 +99,7 @@ def _keeping_dim(labels: Any) -> Any:
 
 def _values_and_status(total: np.ndarray, delta: float | None, draws: np.ndarray) -> tuple[Any, Any]:
     if delta is None:
-        result = scale_in_blocks(total, None, draws)
+        result = over_variables(power_scaling, draws, total)
         return np.array(result.value), result.status
     distance, status, _ = over_variables(_both_steps, draws, total, _alphas(delta))
     return distance / math.log2(1 + delta), status

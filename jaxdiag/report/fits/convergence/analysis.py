@@ -16,13 +16,14 @@ from jaxdiag._core.text import Names, listing
 from jaxdiag.convergence import Estimators, Stratified, Summary, stratified, stratified_estimators, summary
 from jaxdiag.convergence.nested import Members, Superchains, as_members
 from jaxdiag.convergence.one_ranking import are_many_and_short
-from jaxdiag.parallel import block_width, joined, over_variables
+from jaxdiag.parallel import joined
 from jaxdiag.report.fits.convergence.result import ConvergenceReport
 from jaxdiag.report.fits.convergence.sampler import sampler_evidence
 from jaxdiag.report.fits.convergence.table import verdict_table, with_estimators
 from jaxdiag.report.fits.convergence.verdicts import nested_by_chance
 from jaxdiag.report.fits.draws.elements import select
 from jaxdiag.report.fits.draws.fit import Fit, lazily, open_fit
+from jaxdiag.report.fits.draws.passes import Blocks, one_pass
 from jaxdiag.report.fits.draws.stuck import moves, stuck_among
 
 _GLIMPSE = 32  # draws at the end of each chain, to look for copies in
@@ -60,7 +61,8 @@ def convergence(
     """
     with lazily(data) as opened:
         fit = open_fit(opened, var_names, model=model, log_densities=False)
-        return _report(fit, var_names, by, superchains, estimators, mesh, progress)
+        analysis = ConvergenceAnalysis(fit, var_names, by, superchains, estimators, mesh)
+        return one_pass(fit, [analysis], mesh, progress)[0]
 
 
 @dataclass(frozen=True)
@@ -78,60 +80,72 @@ class _Kernels:
         return summary(draws, superchains=self.members), tested, paper
 
 
-def _of_slab(kernels: _Kernels, guide: Any, mesh: Mesh | None, draws: np.ndarray) -> tuple[Any, np.ndarray]:
-    block = max(1, block_width(draws[..., 0].size) // 4)  # these kernels cost more, and so does padding
-    ranked, tested, paper = over_variables(kernels, draws, guide, mesh=mesh, block=block)
+def _of_slab(blocks: Blocks, kernels: _Kernels, guide: Any, draws: np.ndarray) -> tuple[Any, np.ndarray]:
+    ranked, tested, paper = blocks.run(kernels, draws, guide)
     if tested is not None:  # most of what a report keeps, and only ever drawn
         tested = replace(tested, batch_shares=tested.batch_shares.astype(np.float32))
     return (ranked, tested, paper), _copies(draws)
 
 
-def _report(
-    fit: Fit,
-    var_names: Names | None,
-    by: str | None,
-    superchains: Superchains,
-    estimators: bool,
-    mesh: Mesh | None,
-    progress: Progress,
-) -> ConvergenceReport:
-    selection = select(fit.posterior, var_names)
-    (chains, length), names = fit.size, selection.names
-    chain_names = list(map(str, fit.posterior.get_index("chain")))
-    guide, by = (None, None) if by is None else _guide(fit.posterior, by)
-    pooled = are_many_and_short(chains, length)
-    members = None if superchains is None else as_members(superchains, chains, length)
-    function = partial(_of_slab, _Kernels(pooled, estimators, members), guide, mesh)
-    slabs = selection.each_slab(function, fit.posterior, mesh=mesh, stage="Convergence", progress=progress)
-    results, copies = zip(*slabs, strict=True)
-    _check_chains_differ(np.array(copies), chain_names)
-    ranked, tested, paper = joined(list(results))
+class ConvergenceAnalysis:
+    """It checks its options at once, and starts to compile."""
 
-    chance, strays = None, [""] * len(names)
-    if pooled:
-        chance = nested_by_chance(ranked.rhat, ranked.nested.p_value, own_starts=superchains is None)
-    if pooled and superchains is None:
-        strays = [listing((chain_names[c] for c in np.flatnonzero(row)), 5) for row in ranked.nested.strays]
-    evidence, stuck = sampler_evidence(fit, pooled=pooled), stuck_among(fit, names, ranked.status)
-    findings: dict[str, list[Any]] = {
-        "strays": strays,
-        "stuck": [name in stuck for name in names],
-        "crowded": [evidence.crowded.get(name, "") for name in names],
-    }
-    table = verdict_table(names, ranked, tested, chance, findings)
-    return ConvergenceReport(
-        table=table if paper is None else with_estimators(table, paper),
-        stratified=tested,
-        by=by,
-        rhat_kind="nested" if superchains is not None else "nested-by-chain" if pooled else "split",
-        pooled=pooled,
-        evidence=evidence,
-        never_moved=bool((ranked.status & Status.CONSTANT).all()) and not moves(fit.posterior),
-        chain_names=chain_names,
-        draws=length,
-        sampler=fit.sampler,
-        selected=var_names is not None,
-    )
+    stage = "Convergence"
+
+    def __init__(
+        self,
+        fit: Fit,
+        var_names: Names | None,
+        by: str | None,
+        superchains: Superchains,
+        estimators: bool,
+        mesh: Mesh | None,
+    ) -> None:
+        self._fit, self._is_selected = fit, var_names is not None
+        self.selection = select(fit.posterior, var_names)
+        guide, by = (None, None) if by is None else _guide(fit.posterior, by)
+        self._by = by
+        members = None if superchains is None else as_members(superchains, *fit.size)
+        self._kernels = _Kernels(are_many_and_short(*fit.size), estimators, members)
+        blocks = Blocks.of(fit, self.selection, mesh, cost=4)
+        blocks.compile_ahead(self._kernels, guide)
+        self.of_slab = partial(_of_slab, blocks, self._kernels, guide)
+
+    def report(self, slabs: list[Any]) -> ConvergenceReport:
+        fit, names, pooled = self._fit, self.selection.names, self._kernels.pooled
+        own_starts = self._kernels.members is None
+        chain_names = list(map(str, fit.posterior.get_index("chain")))
+        results, copies = zip(*slabs, strict=True)
+        _check_chains_differ(np.array(copies), chain_names)
+        ranked, tested, paper = joined(list(results))
+
+        chance, strays = None, [""] * len(names)
+        if pooled:
+            chance = nested_by_chance(ranked.rhat, ranked.nested.p_value, own_starts=own_starts)
+        if pooled and own_starts:
+            strays = [
+                listing((chain_names[c] for c in np.flatnonzero(row)), 5) for row in ranked.nested.strays
+            ]
+        evidence, stuck = sampler_evidence(fit, pooled=pooled), stuck_among(fit, names, ranked.status)
+        findings: dict[str, list[Any]] = {
+            "strays": strays,
+            "stuck": [name in stuck for name in names],
+            "crowded": [evidence.crowded.get(name, "") for name in names],
+        }
+        table = verdict_table(names, ranked, tested, chance, findings)
+        return ConvergenceReport(
+            table=table if paper is None else with_estimators(table, paper),
+            stratified=tested,
+            by=self._by,
+            rhat_kind="nested" if not own_starts else "nested-by-chain" if pooled else "split",
+            pooled=pooled,
+            evidence=evidence,
+            never_moved=bool((ranked.status & Status.CONSTANT).all()) and not moves(fit.posterior),
+            chain_names=chain_names,
+            draws=fit.size[1],
+            sampler=fit.sampler,
+            selected=self._is_selected,
+        )
 
 
 def _guide(posterior: xr.Dataset, name: str) -> tuple[np.ndarray, str]:

@@ -1,7 +1,6 @@
 """From a fit to a sensitivity report."""
 
 import math
-from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
@@ -13,17 +12,19 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.status import Status
 from jaxdiag._core.text import Names
-from jaxdiag.parallel import joined, over_variables
-from jaxdiag.report.fits.draws.elements import Selection, select
-from jaxdiag.report.fits.draws.fit import lazily, open_fit
+from jaxdiag.parallel import joined
+from jaxdiag.report.fits.draws.elements import select
+from jaxdiag.report.fits.draws.fit import Fit, lazily, open_fit
+from jaxdiag.report.fits.draws.passes import Blocks, one_pass
 from jaxdiag.report.fits.draws.stuck import stuck_among
 from jaxdiag.report.fits.sensitivity.blind_spots import find_blind_spots
 from jaxdiag.report.fits.sensitivity.bounds import shapes
 from jaxdiag.report.fits.sensitivity.result import Alternative, SensitivityReport
 from jaxdiag.report.fits.sensitivity.table import Rows
-from jaxdiag.report.fits.sensitivity.term_shares import parts_of, terms_behind
+from jaxdiag.report.fits.sensitivity.term_shares import Largest, parts_of, terms_behind
 from jaxdiag.report.fits.terms.choice import COMPONENTS, Choice, choose
-from jaxdiag.sensitivity import Sensitivity, power_scaling
+from jaxdiag.sensitivity import Sensitivity
+from jaxdiag.sensitivity.exact import with_shares
 
 
 def sensitivity(
@@ -61,25 +62,77 @@ def sensitivity(
     check_threshold(threshold)
     with lazily(data) as opened:
         fit = open_fit(opened, var_names, model=model, prior=prior, likelihood=likelihood)
-        choice, selection = choose(fit, prior, likelihood, progress), select(fit.posterior, var_names)
-        results, shaped = _power_scale(fit.posterior, selection, _totals(choice), mesh, progress)
+        analysis = SensitivityAnalysis(fit, prior, likelihood, var_names, threshold, mesh, progress)
+        return one_pass(fit, [analysis], mesh, progress)[0]
+
+
+class SensitivityAnalysis:
+    """It chooses and sums the terms at once, and starts to compile. Every total is scaled in one call."""
+
+    stage = "Sensitivity"
+
+    def __init__(
+        self,
+        fit: Fit,
+        prior: Names | None,
+        likelihood: Names | None,
+        var_names: Names | None,
+        threshold: float,
+        mesh: Mesh | None,
+        progress: Progress,
+    ) -> None:
+        self._fit, self._threshold = fit, float(threshold)
+        self._choice = choose(fit, prior, likelihood, progress)
+        self.selection = select(fit.posterior, var_names)
+        self._totals = _totals(self._choice)
+        self._part_names, parts = {}, {}
+        for place, component in enumerate(self._choice.sums):
+            names, values = parts_of(self._choice, component, self._totals[component])
+            if names:
+                self._part_names[component], parts[place] = names, values
+        shared = np.stack(list(self._totals.values()), axis=-1), parts, self._threshold
+        blocks = Blocks.of(fit, self.selection, mesh, cost=1)
+        blocks.compile_ahead(with_shares, *shared)
+        self.of_slab = partial(_of_slab, blocks, shared, self._totals.get("likelihood"))
+
+    def report(self, slabs: list[Any]) -> SensitivityReport:
+        fit, choice, names = self._fit, self._choice, self.selection.names
+        result, largest, shaped = joined(slabs)
+        if (result.status & Status.CONSTANT).all() and not any(map(np.ptp, self._totals.values())):
+            raise InputError("Neither the variables nor the log densities vary, so the sampler never moved.")
+        results = {
+            key: Sensitivity(result.value[:, i], result.noise[:, i], result.status[:, i])
+            for i, key in enumerate(self._totals)
+        }
         scaled_prior, prior_terms = choice.scaled["prior"], choice.groups.get("prior", xr.Dataset())
-        blind_spots = find_blind_spots(fit, prior_terms, scaled_prior, selection.names, shaped)
-        stuck = stuck_among(fit, selection.names, next(iter(results.values())).status)
-    chains, length = fit.size
-    rows = Rows(selection.names, chains * length, results.get("likelihood"), blind_spots, stuck, threshold)
-    other = results.get("alternative")
-    sources = {k: v for c in COMPONENTS for k, v in terms_behind(results, choice, c, threshold).items()}
-    return SensitivityReport(
-        table=rows.table(results.get("prior"), other).assign(**sources),
-        prior=scaled_prior,
-        likelihood=choice.scaled["likelihood"],
-        alternative=None if other is None else Alternative(scaled_prior.settled_terms, rows.table(other)),
-        threshold=float(threshold),
-        chains=chains,
-        draws=length,
-        sampler=fit.sampler,
-    )
+        blind_spots = find_blind_spots(fit, prior_terms, scaled_prior, names, shaped)
+        stuck = stuck_among(fit, names, result.status[:, 0])
+        chains, length = fit.size
+        rows = Rows(names, chains * length, results.get("likelihood"), blind_spots, stuck, self._threshold)
+        other = results.get("alternative")
+        return SensitivityReport(
+            table=rows.table(results.get("prior"), other).assign(**self._sources(results, largest)),
+            prior=scaled_prior,
+            likelihood=choice.scaled["likelihood"],
+            alternative=None if other is None else Alternative(scaled_prior.settled_terms, rows.table(other)),
+            threshold=self._threshold,
+            chains=chains,
+            draws=length,
+            sampler=fit.sampler,
+        )
+
+    def _sources(self, results: dict[str, Sensitivity], largest: dict[int, Largest]) -> dict[str, np.ndarray]:
+        """The table's columns for the term that is most behind each high value."""
+        columns: dict[str, np.ndarray] = {}
+        count = len(self.selection.names)
+        for component in COMPONENTS:
+            terms, shares = np.full(count, None), np.full(count, np.nan)
+            if component in results:
+                names = self._part_names.get(component, self._choice.scaled[component].terms)
+                own = largest.get(list(results).index(component))
+                terms, shares = terms_behind(results[component], names, own, self._threshold)
+            columns |= {f"{component}_term": terms, f"{component}_share": shares}
+        return columns
 
 
 def check_threshold(threshold: float) -> None:
@@ -87,47 +140,18 @@ def check_threshold(threshold: float) -> None:
         raise InputError(f"The threshold must be a positive number, at least 1e-9, not {threshold}.")
 
 
-def _totals(choice: Choice) -> dict[Hashable, np.ndarray]:
-    totals: dict[Hashable, np.ndarray] = dict(choice.totals().items())
+def _totals(choice: Choice) -> dict[str, np.ndarray]:
+    totals = choice.totals()
     if (prior := choice.scaled["prior"]).unsettled:
         settled = prior.settled_terms
         totals["alternative"] = choice.sums["prior"].of(settled) if settled else 0 * totals["prior"]
-    for component in choice.groups:
-        totals |= parts_of(choice, component, totals[component])
     return totals
 
 
-def _power_scale(
-    posterior: xr.Dataset,
-    selection: Selection,
-    totals: dict[Hashable, np.ndarray],
-    mesh: Mesh | None,
-    progress: Progress,
-) -> tuple[dict[Hashable, Sensitivity], np.ndarray]:
-    """Every total at once, so that each variable is sorted once; and each element's shape."""
-    terms = np.stack(list(totals.values()), axis=-1)
-    slabs = selection.each_slab(
-        partial(_of_slab, terms, totals.get("likelihood"), mesh),
-        posterior,
-        mesh=mesh,
-        stage="Sensitivity",
-        progress=progress,
-    )
-    result, shaped = joined(list(slabs))
-    if (result.status & Status.CONSTANT).all() and (terms == terms[0, 0]).all():
-        raise InputError("Neither the variables nor the log densities vary, so the sampler never moved.")
-    results = {
-        key: Sensitivity(result.value[:, i], result.noise[:, i], result.status[:, i])
-        for i, key in enumerate(totals)
-    }
-    return results, shaped
-
-
 def _of_slab(
-    terms: np.ndarray, log_likelihood: np.ndarray | None, mesh: Mesh | None, draws: np.ndarray
-) -> tuple[Sensitivity, np.ndarray]:
-    return scale_in_blocks(terms, mesh, draws), shapes(draws, log_likelihood)
-
-
-def scale_in_blocks(terms: np.ndarray, mesh: Mesh | None, draws: np.ndarray) -> Sensitivity:
-    return over_variables(power_scaling, draws, terms, mesh=mesh)
+    blocks: Blocks, shared: tuple[Any, ...], log_likelihood: np.ndarray | None, draws: np.ndarray
+) -> tuple[Sensitivity, dict[int, Largest], np.ndarray]:
+    """With each element's shape."""
+    result, shares = blocks.run(with_shares, draws, *shared)
+    largest = {place: Largest(each.argmax(axis=-1), each.max(axis=-1)) for place, each in shares.items()}
+    return result, largest, shapes(draws, log_likelihood)

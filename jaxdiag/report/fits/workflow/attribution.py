@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,19 @@ from rich.text import Text
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import Names, as_names, counted, listing, printable, suggestion
-from jaxdiag.parallel import joined
 from jaxdiag.report.display.base import Readable
 from jaxdiag.report.display.layout import View, columns, spaced, title
 from jaxdiag.report.display.tables import json_rows
 from jaxdiag.report.fits.draws.by_name import names_in
 from jaxdiag.report.fits.draws.elements import select
 from jaxdiag.report.fits.draws.fit import lazily, open_fit
+from jaxdiag.report.fits.draws.passes import for_each_element
 from jaxdiag.report.fits.rows import fit_size, nested_index, why_undefined
-from jaxdiag.report.fits.sensitivity.analysis import check_threshold, scale_in_blocks
+from jaxdiag.report.fits.sensitivity.analysis import check_threshold
 from jaxdiag.report.fits.sensitivity.verdicts import NOISE_MULTIPLE, levels
 from jaxdiag.report.fits.terms.choice import Choice, choose
 from jaxdiag.report.fits.terms.pointwise import each_element, each_group
+from jaxdiag.sensitivity import power_scaling
 
 _MOST_ROWS, _MOST_COLUMNS = 20, 8
 _MARKS = {"high": ("*", "bold red"), "unknown": ("?", "cyan")}
@@ -170,8 +171,8 @@ def attribution(
         }
         terms = _columns(choice, shown, dict.fromkeys(as_names(split)) | dict(groups or {}))
         selection = select(fit.posterior, var_names)
-        scale = partial(scale_in_blocks, np.stack(list(terms.values()), axis=-1), None)
-        names, result = selection.names, joined(list(selection.each_slab(scale, fit.posterior)))
+        columns, names = np.stack(list(terms.values()), axis=-1), selection.names
+        result = for_each_element(power_scaling, fit, selection, columns)
     index = pd.Index(names, name="name")
     titles = nested_index([(component, heading) for component, _, heading in terms], ["component", "term"])
     hierarchical = choice.scaled["prior"].hierarchical

@@ -1,0 +1,61 @@
+"""Compiled kernels on disk, so that a later process neither traces nor compiles them.
+
+JAX's own cache is keyed by the lowered program, so it saves only the compiling. An entry here is keyed by all
+that decides the program: this package's source, the libraries, the device, and the kernel with its arguments.
+That holds only where no user's function is traced, so only the commands use it.
+"""
+
+import hashlib
+import io
+import os
+import pickle
+import tempfile
+import zlib
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import jax
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
+from jaxlib.xla_client import get_topology_for_devices
+
+_LIBRARIES = ("jax", "jaxlib", "numpy", "optax", "scipy")
+
+
+class ProgramStore:
+    """The folder must be trusted, since what is found there is run."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._setting = folder, _setting()
+
+    def path_of(self, name: str, variant: object) -> Path:
+        pickler = pickle.Pickler(key := io.BytesIO())
+        pickler.fast = True  # so that equal values give equal bytes, whichever of them are one object
+        pickler.dump((self._setting, variant))
+        return self._folder / f"{name}-{hashlib.sha256(key.getvalue()).hexdigest()}"
+
+    def load(self, path: Path) -> jax.stages.Compiled | None:
+        """None if the entry is missing or damaged, which its checksum shows."""
+        try:
+            program, inputs, outputs = pickle.loads(zlib.decompress(path.read_bytes()))
+        except (OSError, zlib.error):
+            return None
+        return deserialize_and_load(program, inputs, outputs, execution_devices=jax.devices()[:1])
+
+    def save(self, path: Path, program: jax.stages.Compiled) -> None:
+        """An entry appears whole or not at all. A full disk costs time, not results."""
+        with suppress(OSError), tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            written = Path(scratch, path.name)
+            written.write_bytes(zlib.compress(pickle.dumps(serialize(program)), level=1))
+            written.replace(path)
+
+
+def _setting() -> bytes:
+    """A digest of what is the same for every kernel in a process."""
+    flags = sorted(item for item in os.environ.items() if item[0].startswith(("JAX_", "XLA_")))
+    device = get_topology_for_devices(jax.devices()[:1]).fingerprint()  # with a CPU's instruction sets
+    runtime = jax.devices()[0].client.platform_version, os.cpu_count()
+    digest = hashlib.sha256(repr((flags, device, runtime, list(map(version, _LIBRARIES)))).encode())
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.digest()
