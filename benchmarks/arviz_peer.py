@@ -1,7 +1,8 @@
-"""ArviZ's answer for both components. As a script, given a command's name and a file, it is the cold peer."""
+"""ArviZ's answers. As a script, given a command's name and files, it is that command's peer."""
 
 import sys
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,13 @@ def load(path: str) -> Any:
     return data
 
 
-def sensitivities(data: Any) -> list[Any]:
+def sensitivities(data: Any, components: Sequence[str] = ("prior", "likelihood")) -> list[Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # for a constant
         warnings.simplefilter("ignore", FutureWarning)
         if hasattr(az, "psense"):
-            return [az.psense(data, group=group) for group in ("prior", "likelihood")]
-        return [az.psens(data, component=component) for component in ("prior", "likelihood")]
+            return [az.psense(data, group=group) for group in components]
+        return [az.psens(data, component=component) for component in components]
 
 
 def from_groups(groups: dict[str, xr.Dataset]) -> Any:
@@ -58,8 +59,28 @@ def each_prior_term(data: Any) -> list[Any]:
         return [az.psens(data, component="prior", component_var_names=name) for name in data["log_prior"]]
 
 
+def each_term(data: Any) -> list[Any]:
+    return [*each_prior_term(data), sensitivities(data, ["likelihood"])]
+
+
+def loo(data: Any) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # of Pareto k
+        return az.loo(data, reff=1.0)
+
+
+def convergence_summary(data: Any) -> Any:
+    return az.summary(data, kind="diagnostics")
+
+
+def sensitivity_summary(data: Any) -> Any:
+    return az.psense_summary(data) if hasattr(az, "psense") else sensitivities(data)
+
+
+def check(data: Any) -> list[Any]:
+    return [convergence_summary(data), sensitivity_summary(data)]
+
+
 if __name__ == "__main__":
-    fit = load(sys.argv[2])
-    print(sensitivities(fit))
-    if sys.argv[1] == "check":
-        print(az.summary(fit))
+    commands = {"check": check, "convergence": convergence_summary, "sensitivity": sensitivity_summary}
+    for path in sys.argv[2:]:
+        print(commands[sys.argv[1]](load(path)))

@@ -4,6 +4,7 @@ XLA sorts a lone integer operand several times faster than floats or key-value p
 takes the place of the lowest bits of its key.
 """
 
+import functools
 import math
 
 import jax
@@ -99,6 +100,23 @@ def exact_order(keys: Int[Array, "... n"]) -> tuple[Int[Array, "... n"], Int[Arr
     return jax.lax.while_loop(is_unsorted, sort_again, (skipped, places_like(keys), keys))[1:]
 
 
+def largest_values(x: Float[Array, "... n"], count: int) -> Float[Array, "... count"]:
+    """The largest values, falling, with no gradient. The least of them may be off by n roundings.
+
+    Cut the values into groups. The largest ``count`` lie in the ``count`` groups with the largest maxima, so
+    two short sorts do the work of a long one.
+    """
+    *rows, size = x.shape
+    members = max(1, math.isqrt(size // count))
+    groups = math.ceil(size / members)
+    keys = -sort_key(x)
+    if spare := members * groups - size:
+        keys = jnp.pad(keys, [(0, 0)] * len(rows) + [(0, spare)], constant_values=jnp.iinfo(keys.dtype).max)
+    best = functools.reduce(jnp.minimum, jnp.split(keys, members, axis=-1))
+    chosen = leading_order(best)[..., None, :count] + groups * np.arange(members, dtype=np.int32)[:, None]
+    return value_of(-sort(take_along(keys, chosen.reshape(*rows, members * count)))[..., :count])
+
+
 def _sorted_with_indices(keys: Int[Array, "... n"]) -> Int[Array, "... n"]:
     indices = jax.lax.broadcasted_iota(keys.dtype, keys.shape, keys.ndim - 1)
     return sort((keys & -(2 ** index_bits(keys.shape[-1]))) | indices)
@@ -115,6 +133,15 @@ def take(
 ) -> Float[Array, "*rows places"]:
     """The same places of every row. Gradients flow to the values."""
     return values.at[..., order].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def take_of_each(
+    values: Float[Array, "set n"], order: Int[Array, "variable m"]
+) -> Float[Array, "variable set m"]:
+    """Every row, in each variable's order."""
+    return take(
+        values.ravel(), order[:, None] + values.shape[-1] * jax.lax.iota(np.int32, len(values))[:, None]
+    )
 
 
 def take_along(values: Array, order: Int[Array, "*rows m"]) -> Array:

@@ -22,7 +22,8 @@ def jensen_shannon(p: Array, shift: Array) -> Array:
     m = p + shift / 2
     edge = 1 - float(jnp.finfo(m.dtype).eps)
     r = jnp.clip(shift / (2 * m), -edge, edge)
-    return m * (jnp.log1p(-r * r) + 2 * r * jnp.arctanh(r)) / math.log(2)
+    r = jnp.where(r < 0, -r, r)  # it is even in r, and this form of 2 artanh r keeps its digits above 0
+    return m * (jnp.log1p(-r * r) + r * jnp.log1p(2 * r / (1 - r))) / math.log(2)
 
 
 def curvature(divergence: Divergence, p: Array) -> Array:

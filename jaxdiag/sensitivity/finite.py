@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import draws_in
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import (
     as_draws,
@@ -17,12 +18,13 @@ from jaxdiag._core.inputs import (
     as_rows,
     clean_log_weights,
     clean_variable,
+    pooled,
     working_dtype,
 )
-from jaxdiag._core.ordering import fast_order, take
+from jaxdiag._core.ordering import fast_order, take_along, take_of_each
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
-from jaxdiag.sensitivity.distances import larger_side
+from jaxdiag.sensitivity.distances import cumulative, larger_side
 from jaxdiag.sensitivity.divergence import Divergence, jensen_shannon
 from jaxdiag.sensitivity.pareto import smooth
 from jaxdiag.sensitivity.terms import centre_term
@@ -103,14 +105,14 @@ def power_weights(term: Array, exponent: Array, dtype: np.dtype) -> tuple[Array,
     return log_weights, nan_where(status, UNDEFINED, k), jnp.where(status == 0, tail_status, status)
 
 
-@partial(jit, static=("divergence",))
+@partial(jit, static=("divergence",), work=draws_in)
 def _weighted_distance(draws: Array, log_weights: Array, divergence: Divergence) -> Distance:
     clean, status = clean_log_weights(log_weights.ravel().astype(working_dtype(draws, log_weights)))
     result = _distances(draws, clean[None], status[None], divergence)
     return jax.tree.map(lambda field: field.reshape(draws.shape[2:]), result)
 
 
-@partial(jit, static=("divergence",))
+@partial(jit, static=("divergence",), work=draws_in)
 def _finite_step(draws: Array, log_density: Array, exponent: Array, divergence: Divergence) -> FiniteStep:
     dtype = working_dtype(draws, log_density)
     log_weights, k, status = jax.vmap(lambda term: power_weights(term, exponent, dtype))(as_rows(log_density))
@@ -125,14 +127,15 @@ def _distances(
 ) -> Distance:
     shifts = jax.vmap(weight_shift)(log_weights)
 
-    def one_variable(x: Array) -> Distance:
-        x, status = clean_variable(x, shifts.dtype)
+    def of_block(block: Array) -> Distance:
+        x, status = clean_variable(pooled(block), shifts.dtype)
         order = fast_order(x)
-        distance = larger_side(take(x, order), None, take(shifts, order), divergence)
-        status = status | weight_status
+        sums = cumulative(None, take_of_each(shifts, order))
+        status = status[:, None] | weight_status
+        distance = larger_side(take_along(x, order), *sums, divergence)
         return Distance(nan_where(status, UNDEFINED, distance), status)
 
-    return map_variables(one_variable, as_rows(draws), width=len(shifts))
+    return map_blocks(of_block, draws, width=2 * len(shifts))
 
 
 def weight_shift(log_weights: Float[Array, " n"]) -> Float[Array, " n"]:

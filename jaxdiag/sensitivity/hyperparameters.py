@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxdiag._core.compiled import jit, temporary_jit
+from jaxdiag._core.effort import draws_in
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import (
     as_log_values,
@@ -101,7 +102,7 @@ def _cuts_off(log_density: Callable[[Array], Array], flat: Float[Array, " h"]) -
     return lost.reshape(2, -1).any(axis=0)
 
 
-@partial(jit, static=("probabilities",))
+@partial(jit, static=("probabilities",), work=draws_in)
 def score_slopes(
     draws: Array,
     origin: Array,
@@ -119,7 +120,7 @@ def score_slopes(
     if motions is not None:
         motions = as_rows(motions).astype(dtype).reshape(-1, len(rows), size)
     along = Directions(jnp.where(finite[:, None], rows - rows[:, :1], 0.0), status, motions)
-    return summary_derivatives(draws, origin, weights, along, probabilities, (len(rows),))
+    return summary_derivatives(draws, origin, weights, along, probabilities, (len(rows),), equal=True)
 
 
 @jit

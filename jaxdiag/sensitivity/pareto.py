@@ -12,8 +12,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import as_log_values, clean_log_weights, real_array, working_dtype
+from jaxdiag._core.ordering import exact_order, sort_key, take
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import Status, flag, nan_where
+from jaxdiag._core.sums import total
 
 GOOD_PARETO_K, MAX_PARETO_K = 0.5, 0.7
 _SHORTEST_TAIL = 5
@@ -63,7 +65,7 @@ def pareto_smooth(log_weights: ArrayLike, *, tail: int | None = None) -> Smoothe
     return _pareto_smooth(as_log_values("log_weights", values, values, scalar=True), tail)
 
 
-@partial(jit, static=("tail",))
+@partial(jit, static=("tail",), work=lambda log_weights: log_weights.size)
 def _pareto_smooth(log_weights: Array, tail: int | None) -> SmoothedWeights:
     raw, status = clean_log_weights(log_weights.ravel().astype(working_dtype(log_weights)))
     smoothed, k, tail_status = smooth(raw, tail)
@@ -74,36 +76,53 @@ def _pareto_smooth(log_weights: Array, tail: int | None) -> SmoothedWeights:
     )
 
 
+def tail_length(draws: int) -> int:
+    return math.ceil(min(draws / 5, 3 * math.sqrt(draws)))
+
+
 def smooth(
     raw: Float[Array, " n"], longest: int | None = None
 ) -> tuple[Float[Array, " n"], Float[Array, ""], Int[Array, ""]]:
     """Smooth log weights whose largest is 0. Returns them with k and a status."""
-    longest = longest or math.ceil(min(raw.size / 5, 3 * math.sqrt(raw.size)))
-    top, where = jax.lax.top_k(raw, longest + 1)
-    tail, cut, where = top[:-1], jnp.maximum(top[-1], jnp.finfo(raw.dtype).min), where[:-1]
+    longest = longest or tail_length(raw.size)
+    where = exact_order(sort_key(-raw))[0][: longest + 1]  # several times as fast as ``top_k``
+    top = take(raw, where)
+    k, smoothed = fit_tail(top, jnp.exp(raw).sum(), raw.size)
+    status = flag(k > MAX_PARETO_K, Status.HIGH_PARETO_K) | flag(jnp.isnan(k), Status.NO_TAIL)
+    return raw.at[where[:-1]].set(smoothed), k, status
+
+
+def fit_tail(
+    top: Float[Array, " m"], mass: Array, draws: int
+) -> tuple[Float[Array, ""], Float[Array, " m-1"]]:
+    """Pareto k, and the smoothed tail, from the largest log weights as they fall from 0. The last is the cut.
+
+    ``mass`` is the sum of all the weights.
+    """
+    tail, cut = top[:-1], jnp.maximum(top[-1], jnp.finfo(top.dtype).min)
     inside = tail > cut
-    count = inside.sum(dtype=raw.dtype)
+    count = inside.sum(dtype=top.dtype)
+    negligible = float(jnp.finfo(top.dtype).tiny) ** 0.4
     has_tail = (count >= _SHORTEST_TAIL) & (inside & (tail < 0)).any()
-    has_tail &= cut < -(float(jnp.finfo(raw.dtype).tiny) ** 0.4)  # or the weights are as good as equal
+    has_tail &= cut < -negligible  # or the weights are as good as equal
 
     level = jnp.where(inside, tail, 0.0)
     excess = -jnp.exp(level) * jnp.expm1(cut - level)  # exp(level) − exp(cut), without cancellation
     quartile = excess[(count - jnp.floor(count / 4 + 0.5)).astype(jnp.int32)]
-    fitted = has_tail & (quartile > excess[0] * float(jnp.finfo(raw.dtype).tiny) ** 0.4)
+    fitted = has_tail & (quartile > excess[0] * negligible)
 
     # Where nothing can be fitted, a harmless tail stands in and its fit is thrown away.
-    ranks = jnp.arange(longest, dtype=raw.dtype)
+    ranks = jnp.arange(tail.size, dtype=top.dtype)
     largest, used = jnp.where(fitted, excess[0], 1.0), inside | ~fitted
     scaled = jnp.where(fitted, excess / largest, 1 / (1 + ranks))
     k, scale = _fit_generalised_pareto(scaled, used, jnp.where(fitted, quartile / largest, 0.5))
     survival = jnp.where(inside, (ranks + 0.5) / jnp.maximum(count, 1), 0.5)
     quantiles = jnp.logaddexp(cut, jnp.log(scale * largest) + _log_quantile(survival, k))
-    smoothed = raw.at[where].set(jnp.where(inside & fitted, jnp.minimum(quantiles, 0.0), tail))
+    smoothed = jnp.where(inside & fitted, jnp.minimum(quantiles, 0.0), tail)
 
     # A tail that spans more than the float type can, or a few draws that hold most weight, is hopeless.
-    hopeless = has_tail | (jnp.exp(raw).sum() < 2 * _SHORTEST_TAIL) & (raw.size > 4 * _SHORTEST_TAIL)
-    k = jnp.where(fitted, k, jnp.where(hopeless, jnp.inf, jnp.nan))
-    return smoothed, k, flag(k > MAX_PARETO_K, Status.HIGH_PARETO_K) | flag(jnp.isnan(k), Status.NO_TAIL)
+    hopeless = has_tail | (mass < 2 * _SHORTEST_TAIL) & (draws > 4 * _SHORTEST_TAIL)
+    return jnp.where(fitted, k, jnp.where(hopeless, jnp.inf, jnp.nan)), smoothed
 
 
 def strain(log_weights: Float[Array, " n"], k: Array, *, moved: bool = False) -> Int[Array, ""]:
@@ -123,7 +142,7 @@ def _fit_generalised_pareto(
 ) -> tuple[Array, Array]:
     """Zhang and Stephens's posterior-mean fit to excesses whose largest is 1. Returns shape and scale."""
     n = used.sum(dtype=excess.dtype)
-    excess = jnp.where(used, excess, 0.0)
+    larger, smaller = jnp.pad(jnp.where(used, excess, 0.0), (0, excess.size % 2)).reshape(2, -1)
     points = 30 + jnp.floor(jnp.sqrt(n))
     # Ties shorten the tail, and with it the grid; shapes stay static and the spare points are masked.
     j = jnp.arange(1, 31 + math.isqrt(excess.size), dtype=excess.dtype)
@@ -131,7 +150,8 @@ def _fit_generalised_pareto(
 
     def profile(theta: Array) -> tuple[Array, Array]:
         theta = jnp.where(theta == 0, jnp.finfo(theta.dtype).eps, theta)  # the exponential limit
-        shape = jnp.log1p(-theta * excess).sum() / n
+        a, b = -theta * larger, -theta * smaller
+        shape = total(jnp.log1p(a + b + a * b)) / n  # of (1 + a)(1 + b), since the logs take most of the time
         return shape, -shape / theta
 
     shapes, scales = jax.vmap(profile)(grid)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import jax
@@ -10,18 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import draws_in
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.inputs import as_log_values, as_rows, check_draws, is_traced, real_array, working_dtype
-from jaxdiag._core.ordering import fast_order, take
+from jaxdiag._core.inputs import as_log_values, check_draws, is_traced, pooled, real_array, working_dtype
+from jaxdiag._core.ordering import fast_order, take, take_along, take_of_each
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, nan_where
-from jaxdiag._core.sums import dot, safe_sqrt
+from jaxdiag._core.sums import running_sum, safe_sqrt, stored, weighted_sums
 from jaxdiag.sensitivity import summaries
-from jaxdiag.sensitivity.distances import Distances, distances
+from jaxdiag.sensitivity.distances import Distances, cumulative, distances
 from jaxdiag.sensitivity.finite import power_weights, weight_shift
-from jaxdiag.sensitivity.jackknife import base_weights, with_error
+from jaxdiag.sensitivity.jackknife import base_weights, left_out_sums, whole_and_error
 from jaxdiag.sensitivity.pareto import SmoothedWeights, strain
 from jaxdiag.sensitivity.tails import unseen_tail
 
@@ -115,57 +116,120 @@ def power_sequence(
     return _power_sequence(draws, origin, log_density, powers - 1, summaries.as_probabilities(probabilities))
 
 
-@partial(jit, static=("probabilities",))
-def _power_sequence(
-    draws: Array, origin: Array, log_density: Array, exponents: Array, probabilities: tuple[float, ...]
-) -> PowerSequence:
-    dtype = working_dtype(draws, log_density)
+@jit
+def weights_at_powers(log_density: Float[Array, "chain draw"], exponents: Array) -> SmoothedWeights:
+    """For the term raised to 1 plus each exponent."""
 
-    def at(exponent: Array) -> PowerSequence:
-        log_weights, k, status = power_weights(log_density.ravel(), exponent, dtype)
+    def at(exponent: Array) -> SmoothedWeights:
+        log_weights, k, status = power_weights(log_density.ravel(), exponent, exponents.dtype)
         status |= strain(log_weights, k)
-        log_weights = nan_where(status, UNDEFINED, log_weights).reshape(log_density.shape)
-        posterior = _reweighted(draws, origin, log_weights, probabilities)
-        statuses = {
-            name: getattr(posterior, name) | status for name in ("status", "mean_status", "sd_status")
-        }
-        return PowerSequence(SmoothedWeights(log_weights, k, status), replace(posterior, **statuses))
+        return SmoothedWeights(
+            nan_where(status, UNDEFINED, log_weights).reshape(log_density.shape), k, status
+        )
 
     return jax.vmap(at)(exponents)
 
 
-@partial(jit, static=("probabilities",))
+@partial(jit, static=("probabilities",), work=draws_in)
+def _power_sequence(
+    draws: Array, origin: Array, log_density: Array, exponents: Array, probabilities: tuple[float, ...]
+) -> PowerSequence:
+    weights = weights_at_powers(log_density, exponents.astype(working_dtype(draws, log_density)))
+    posterior = under_each(draws, origin, weights.log_weights, weights.status, probabilities)
+    return PowerSequence(weights, sets_first(posterior, draws.ndim - 2))
+
+
+@partial(jit, static=("probabilities",), work=draws_in)
 def _reweighted(
     draws: Array, origin: Array, log_weights: Array, probabilities: tuple[float, ...]
 ) -> Reweighted:
-    """If there are twice as many chains as the weights have, the second half are the moved draws."""
-    dtype, size = working_dtype(draws, log_weights), log_weights.size
-    weights, weight_status = base_weights(log_weights, size, dtype)
-    effective_share = jax.lax.stop_gradient(1 / (size * dot(weights, weights)))
+    posterior = under_each(draws, origin, log_weights[None], jnp.zeros(1, jnp.int32), probabilities)
+    return jax.tree.map(lambda field: field[0], sets_first(posterior, draws.ndim - 2))
+
+
+def sets_first(posterior: Reweighted, event_axes: int) -> Reweighted:
+    """From the result of :func:`under_each`, to one whose arrays end with the event shape."""
+
+    def moved(field: Array) -> Array:
+        return field.transpose(*range(event_axes, field.ndim), *range(event_axes))
+
+    return jax.tree.map(moved, posterior)
+
+
+@partial(jit, static=("probabilities",), work=draws_in)
+def under_each(
+    draws: Array,
+    origin: Array,
+    log_weights: Float[Array, "set chain draw"],
+    faults: Int[Array, " set"],
+    probabilities: tuple[float, ...],
+) -> Reweighted:
+    """Each variable, sorted once, under every set of weights. Arrays start with the shape ``(*event, set)``.
+
+    If there are twice as many chains as the weights have, the second half are the moved draws. ``faults`` are
+    the status of each set, which is added to its results'.
+    """
+    dtype, (chains, length) = working_dtype(draws, log_weights), log_weights.shape[1:]
+    size = chains * length
     before = math.prod(draws.shape[:2]) - size
+    weights, weight_status = jax.vmap(partial(base_weights, size=size, dtype=dtype))(log_weights)
     plain = jnp.pad(jnp.full(size, 1 / size, dtype), (0, before))
-    padded = jnp.pad(weights, (before, 0))
-    usable = jnp.where(weight_status & int(Status.BAD_WEIGHTS), 0.0, log_weights.ravel().astype(dtype))
-    shifts = padded - plain if before else weight_shift(usable - usable.max())
+    padded = jnp.pad(weights, ((0, 0), (before, 0)))
+    usable = jnp.where(
+        weight_status[:, None] & int(Status.BAD_WEIGHTS), 0.0, pooled(log_weights).astype(dtype)
+    )
+    shifts = padded - plain if before else jax.vmap(weight_shift)(usable - usable.max(axis=-1, keepdims=True))
 
-    def one_variable(row: tuple[Array, Array]) -> Reweighted:
-        x, origin, unit, status = summaries.rescaled(row[0], plain + padded if before else plain)
-        order, origin = fast_order(x), origin + row[1]
-        ordered = take(x, order)
-        (mean, sd), errors = with_error(partial(summaries.mean_and_sd, x[before:]), weights, len(log_weights))
-        far = distances(ordered, take(plain, order), take(shifts, order))
-        own = fast_order(x[before:]) if before else order
-        points = summaries.quantiles(take(x[before:], own), take(weights, own), probabilities)
-        distance = abs(x[before:] - mean)
-        integrands = jnp.stack([distance, distance**2 / (2 * jnp.where(sd > 0, sd, 1.0))])
-        unseen, tail_status = jax.vmap(unseen_tail, (0, None))(weights * integrands, effective_share)
-        mean_status, sd_status = status | weight_status | tail_status
+    def of_block(block: Array, offsets: Array) -> Reweighted:
+        x, origin, unit, status = summaries.rescaled(
+            pooled(block), plain + padded.sum(axis=0) if before else plain
+        )
+        order = fast_order(x)
+        ordered, in_order = take_along(x, order), take_of_each(shifts, order)
+        below, above = cumulative(take(plain, order) if before else None, in_order)
+        far = distances(ordered, below, above)
+        if before:
+            order = fast_order(x[:, before:])
+            ordered, in_order = take_along(x[:, before:], order), take_of_each(weights, order)
+            middles = running_sum(in_order) - in_order / 2
+        else:
+            middles = below.plain + below.shift - (1 / size + in_order) / 2
+        points = summaries.quantiles(ordered, middles, probabilities)
+        (mean, sd), errors, tail_status = _moments(x[:, before:], weights, chains)
+
+        mean_status, sd_status = status[:, None] | weight_status | tail_status
         status = mean_status | sd_status
-        mean_error, sd_error = nan_where(status, Status.FEW_DRAWS, unit * safe_sqrt(errors**2 + unseen**2))
-        far = far._replace(wasserstein=unit * far.wasserstein)
-        values = origin + unit * mean, mean_error, unit * sd, sd_error, origin + unit * points, far
-        defined = jax.tree.map(partial(nan_where, status, UNDEFINED), values)
-        return Reweighted(*defined, status, mean_status, sd_status)  # type: ignore[call-arg]
+        origin, unit = (origin + offsets)[:, None], unit[:, None]
+        mean_error, sd_error = nan_where(status, Status.FEW_DRAWS, unit * errors)
+        defined = partial(nan_where, status, UNDEFINED)
+        return Reweighted(
+            mean=defined(origin + unit * mean),
+            mean_error=defined(mean_error),
+            sd=defined(unit * sd),
+            sd_error=defined(sd_error),
+            quantiles=nan_where(status[..., None], UNDEFINED, origin[..., None] + unit[..., None] * points),
+            distances=jax.tree.map(defined, far._replace(wasserstein=unit * far.wasserstein)),
+            status=status | faults,
+            mean_status=mean_status | faults,
+            sd_status=sd_status | faults,
+        )
 
-    result = map_variables(one_variable, (as_rows(draws), origin.ravel().astype(dtype)), width=4)
-    return jax.tree.map(lambda field: field.T.reshape(field.shape[1:] + draws.shape[2:]), result)
+    return map_blocks(of_block, draws, origin.ravel().astype(dtype), width=2 * len(weights))
+
+
+def _moments(
+    x: Float[Array, "variable n"], weights: Float[Array, "set n"], chains: int
+) -> tuple[Array, Array, Array]:
+    """The mean and the sd, their errors, and the status of their tails. Each is shaped (2, variable, set)."""
+    centre = jax.lax.stop_gradient(weighted_sums(x, weights))
+    centred = x[:, None] - centre[..., None]
+    terms = stored(weights * centred), stored(weights * centred**2)
+    rests = left_out_sums(weights, chains)
+    sums = [left_out_sums(each, chains) for each in terms]
+    left_out = summaries.mean_and_sd(jnp.stack([jnp.broadcast_to(rests, sums[0].shape), *sums]))
+    (mean, sd), errors = whole_and_error(left_out, rests)
+
+    effective_share = jax.lax.stop_gradient(1 / (x.shape[-1] * (weights**2).sum(axis=-1)))
+    (of_mean, of_squares), status = unseen_tail(jnp.stack([abs(terms[0]), terms[1]]), effective_share)
+    unseen = jnp.stack([of_mean, of_squares / (2 * jax.lax.stop_gradient(jnp.where(sd > 0, sd, 1.0)))])
+    return jnp.stack([centre + mean, sd]), safe_sqrt(errors**2 + unseen**2), status

@@ -2,28 +2,33 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxdiag._core.blocks import map_variables
+from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import draws_in
 from jaxdiag._core.inputs import (
     as_rows,
     as_terms_and_weights,
     check_survives_downcast,
     check_tree_of_draws,
     fill_ignored,
+    pooled,
     working_dtype,
 )
-from jaxdiag._core.ordering import fast_order, take
+from jaxdiag._core.ordering import fast_order, take, take_along
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
+from jaxdiag._core.sums import running_sum, stored, total
 from jaxdiag.sensitivity import summaries
-from jaxdiag.sensitivity.jackknife import base_weights, with_error
+from jaxdiag.sensitivity.jackknife import base_weights, left_out_sums, whole_and_error, with_error
+from jaxdiag.sensitivity.smooth_quantiles import Windows, has_density, left_out_slopes
 from jaxdiag.sensitivity.terms import centre_term, weight_slopes
 
 Statistic = Callable[[Any, Array], ArrayLike]
@@ -125,7 +130,7 @@ def reshaped(result: Slope, statistic: tuple[int, ...], terms: tuple[int, ...]) 
     return Slope(result.estimate.reshape(statistic), *fields)
 
 
-@partial(jit, static=("probabilities",))
+@partial(jit, static=("probabilities",), work=draws_in)
 def _summary_slopes(
     draws: Array,
     origin: Array,
@@ -137,7 +142,8 @@ def _summary_slopes(
     weights, weight_status = base_weights(log_weights, math.prod(draws.shape[:2]), dtype)
     scores, status = _power_scores(log_density, weights)
     along = Directions(scores, status | weight_status, None)
-    return summary_derivatives(draws, origin, weights, along, probabilities, log_density.shape[2:])
+    terms = log_density.shape[2:]
+    return summary_derivatives(draws, origin, weights, along, probabilities, terms, equal=log_weights is None)
 
 
 @jax.tree_util.register_dataclass
@@ -159,67 +165,89 @@ def summary_derivatives(
     along: Directions,
     probabilities: tuple[float, ...],
     terms: tuple[int, ...],
+    *,
+    equal: bool,
 ) -> SummarySlopes:
-    def one_variable(row: tuple[Array, Array, Array | None]) -> Slope:
-        return _of_one_variable(*row, weights, along, probabilities, chains=len(draws))
+    """``equal`` says that the weights are."""
 
-    rows = as_rows(draws), origin.ravel().astype(weights.dtype), along.motions
-    result = map_variables(one_variable, rows, width=len(along.scores) + len(probabilities))
+    def of_block(block: Array, offsets: Array, motions: Array | None) -> Slope:
+        return _of_block(block, offsets, weights, replace(along, motions=motions), probabilities, equal)
+
+    offsets = origin.ravel().astype(weights.dtype)
+    width = (len(along.scores) + 1) * (1 if equal else len(probabilities) + 1)
+    result = map_blocks(of_block, draws, offsets, along.motions, width=width)
 
     def part(which: int | slice, leading: tuple[int, ...] = ()) -> Slope:
-        chosen = jax.tree.map(lambda field: jnp.swapaxes(field, 0, 1)[which], result)
+        chosen = jax.tree.map(lambda field: jnp.moveaxis(field, draws.ndim - 2, 0)[which], result)
         return reshaped(chosen, leading + draws.shape[2:], terms)
 
     return SummarySlopes(part(0), part(1), part(slice(2, None), (len(probabilities),)))
 
 
-def _of_one_variable(
-    raw: Array,
-    offset: Array,
-    motions: Array | None,
+def _of_block(
+    block: Array,
+    offsets: Array,
     weights: Array,
     along: Directions,
     probabilities: tuple[float, ...],
-    chains: int,
+    equal: bool,
 ) -> Slope:
-    """One row for each of the mean, the sd and the quantiles."""
-    x, origin, unit, status = summaries.rescaled(raw, weights)
-    order = fast_order(x)
-    status = status | along.status
+    """For each variable, a row for each of the mean, the sd and the quantiles."""
+    chains = block.shape[1]
+    x, origin, unit, own_status = summaries.rescaled(pooled(block), weights)
+    status, motions = own_status[:, None] | along.status, along.motions
     if motions is not None:
         finite = jnp.isfinite(motions).all(axis=-1)
-        motions = jnp.where(finite[:, None], motions / unit, 0.0)
+        motions = jnp.where(finite[..., None], motions / unit[:, None, None], 0.0)
         status |= flag(~finite, Status.NO_DERIVATIVE)
 
-    def statistics(w: Array, x: Array = x) -> Array:
-        smooth = summaries.smooth_quantiles(take(x, order), take(w, order), probabilities)
-        return jnp.concatenate([summaries.mean_and_sd(x, w), smooth])
+    rows = jnp.concatenate([weights[None], weights * along.scores])
+    estimates, slopes = _moment_slopes(x, rows, motions, chains)
+    jumps = jnp.zeros(estimates.shape, bool)
+    if probabilities:
+        order, windows = fast_order(x), Windows.about(probabilities, x.shape[-1])
+        ordered, in_order = take_along(x, order), take(weights, order)
+        points = summaries.quantiles(ordered, running_sum(in_order) - in_order / 2, probabilities)
+        of_points = left_out_slopes(x, order, rows, motions, windows, chains=chains, equal=equal)
+        estimates, slopes = jnp.hstack([estimates, points]), jnp.hstack([slopes, of_points])
+        jumps = jnp.hstack([jumps, ~has_density(ordered, in_order, windows)])
+    value, error = whole_and_error(slopes, left_out_sums(weights, chains))
 
-    def derivatives(w: Array) -> Array:
-        at, tangents = (w, x), (weight_slopes(w, along.scores), motions)
-        count = 1 if motions is None else 2
-        return jax.vmap(lambda *t: jax.jvp(statistics, at[:count], t)[1], out_axes=1)(*tangents[:count])
+    estimates = jnp.where(status[:, :1] & int(Status.CONSTANT), 0.0, unit[:, None] * estimates)
+    is_sd = np.arange(estimates.shape[1]) == 1  # which has no origin
+    estimates += jnp.where(is_sd, 0 * origin[:, None], (origin + offsets)[:, None])
+    estimates = nan_where(status[:, :1], Status.BAD_WEIGHTS, estimates)
+    status = status[:, None] | flag(jumps, Status.NO_DERIVATIVE)[..., None]
+    return _blanked(estimates, unit[:, None, None] * value, unit[:, None, None] * error, status)
 
-    value, error = with_error(derivatives, weights, chains)
-    ranked = take(x, order), take(weights, order), probabilities
-    jumps = jnp.pad(~summaries.has_density(*ranked), (2, 0))
-    estimate = jnp.concatenate([summaries.mean_and_sd(x, weights), summaries.quantiles(*ranked)])
-    estimate = jnp.where(status[0] & int(Status.CONSTANT), 0.0, unit * estimate)
-    estimate += jnp.where(jnp.arange(estimate.size) == 1, 0 * origin, origin + offset)  # an sd has no origin
-    estimate = nan_where(status[0], Status.BAD_WEIGHTS, estimate)
-    return _blanked(estimate, unit * value, unit * error, status | flag(jumps, Status.NO_DERIVATIVE)[:, None])
+
+def _moment_slopes(
+    x: Float[Array, "variable n"], rows: Float[Array, "row n"], motions: Array | None, chains: int
+) -> tuple[Float[Array, "variable 2"], Float[Array, "variable 2 term batch"]]:
+    """The mean and the sd; and their slopes with each batch left out in turn, and last with none."""
+    centre = jax.lax.stop_gradient(total(x * rows[0]))
+    centred = (x - centre[:, None])[:, None]
+    powers = jnp.stack([jnp.ones_like(centred), centred, centred**2])
+    sums = left_out_sums(stored(powers * rows), chains)
+    moments, tangents = sums[:, :, :1], sums[:, :, 1:]
+    if motions is not None:
+        rises = jnp.stack([jnp.zeros_like(centred), jnp.ones_like(centred), 2 * centred])
+        tangents += left_out_sums(stored(rises * motions * rows[0]), chains)
+    mean, sd = summaries.mean_and_sd(moments[:, :, 0, -1])
+    slopes = jax.jvp(summaries.mean_and_sd, (jnp.broadcast_to(moments, tangents.shape),), (tangents,))[1]
+    return jnp.stack([centre + mean, sd], axis=-1), slopes.swapaxes(0, 1)
 
 
 @partial(jit, static=("statistic",))
 def _slope(draws: Any, log_density: Array, log_weights: Array | None, statistic: Statistic) -> Slope:
     chains, length = log_density.shape[:2]
     dtype = working_dtype(*jax.tree.leaves(draws), log_density, log_weights)
-    pooled = jax.tree.map(lambda leaf: leaf.reshape(chains * length, *leaf.shape[2:]), draws)
+    together = jax.tree.map(lambda leaf: leaf.reshape(chains * length, *leaf.shape[2:]), draws)
     weights, weight_status = base_weights(log_weights, chains * length, dtype)
     scores, status = _power_scores(log_density, weights)
 
     def of_weights(w: Array) -> Array:
-        return jnp.asarray(statistic(pooled, w)).astype(dtype)
+        return jnp.asarray(statistic(together, w)).astype(dtype)
 
     def derivatives(w: Array) -> Array:
         return jax.vmap(lambda t: jax.jvp(of_weights, (w,), (t,))[1], out_axes=-1)(weight_slopes(w, scores))
@@ -231,7 +259,7 @@ def _slope(draws: Any, log_density: Array, log_weights: Array | None, statistic:
     smooth = abs(secant - value) <= 5 * error + 0.2 * abs(value) + rounding
     smooth &= (value != 0) | (error != 0) | (secant == 0)
     finite = jnp.isfinite(estimate)[..., None]
-    for leaf in jax.tree.leaves(pooled):  # a comparison would hide a NaN
+    for leaf in jax.tree.leaves(together):  # a comparison would hide a NaN
         finite &= (jnp.isfinite(leaf).reshape(len(leaf), -1).all(axis=1) | (weights == 0)).all()
     status = status | weight_status | flag(~finite, Status.NON_FINITE_DRAWS)
     status |= flag(finite & ~smooth, Status.NO_DERIVATIVE)

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxdiag._core.ordering import largest_values
 from jaxdiag._core.status import Status, flag
-from jaxdiag.sensitivity.pareto import MAX_PARETO_K, smooth
+from jaxdiag.sensitivity.pareto import MAX_PARETO_K, fit_tail, tail_length
 
 _HEAVIEST = 0.9
 _SAFETY = 3  # such a run also underestimates the largest term
@@ -18,21 +19,24 @@ _VERY_LARGEST = 30
 _NARROW, _BROAD, _VERY_BROAD = 0.5, 0.7, 0.85
 
 
-def unseen_tail(terms: Float[Array, " n"], effective_share: Array) -> tuple[Float[Array, ""], Int[Array, ""]]:
-    """An allowance for what a sum of positive terms lacks beyond its largest, and a status.
+def unseen_tail(terms: Float[Array, "... n"], effective_share: Array) -> tuple[Array, Int[Array, "..."]]:
+    """An allowance for what each sum of positive terms lacks beyond its largest, and a status.
 
     ``effective_share`` is the ESS of the weights in the terms, over their number.
     """
-    terms, tiny = jax.lax.stop_gradient(terms), jnp.finfo(terms.dtype).tiny
-    largest = jnp.maximum(terms.max(), tiny)
-    logs = jnp.log(jnp.maximum(terms / largest, tiny))
-    top = jax.lax.top_k(logs, min(logs.size, max(_VERY_LARGEST, logs.size // 20)))[0]
+    terms, tiny, size = jax.lax.stop_gradient(terms), jnp.finfo(terms.dtype).tiny, terms.shape[-1]
+    broad, fitted = min(size, max(_VERY_LARGEST, size // 20)), tail_length(size) + 1
+    top = largest_values(terms, max(broad, fitted))
+    largest = jnp.maximum(top[..., 0], tiny)
+    logs = jnp.log(jnp.maximum(top / largest[..., None], tiny))
+    pareto_k = jnp.vectorize(lambda falling, mass: fit_tail(falling, mass, size)[0], signature="(m),()->()")
+    k = pareto_k(logs[..., :fitted], terms.sum(axis=-1) / largest)
     # A small, distant cluster, such as a rare category, misleads the fit. Hill's estimator sees that it ends.
-    k = jnp.nan_to_num(jnp.minimum(smooth(logs)[1], 2 * _hill(top[:_VERY_LARGEST])))
+    k = jnp.nan_to_num(jnp.minimum(k, 2 * _hill(logs[..., :_VERY_LARGEST])))
 
     # The ESS and the broad tail vary far less from run to run than k does.
-    unevenness = (1 - effective_share) / (0.15 * min(1.0, terms.size / 4000) ** 0.25)
-    breadth = _hill(top)
+    unevenness = (1 - effective_share) / (0.15 * min(1.0, size / 4000) ** 0.25)
+    breadth = _hill(logs[..., :broad])
     out_of_reach = (breadth > _VERY_BROAD) & (k > 0) & (unevenness > 1)
     suspected = jnp.minimum(3 * k, MAX_PARETO_K * jnp.minimum(unevenness, 1))
     suspected *= jnp.clip((breadth - _NARROW) / (_BROAD - _NARROW), 0, 1)
@@ -44,4 +48,4 @@ def unseen_tail(terms: Float[Array, " n"], effective_share: Array) -> tuple[Floa
 
 
 def _hill(falling_logs: Array) -> Array:
-    return (falling_logs - falling_logs[-1]).mean()
+    return (falling_logs - falling_logs[..., -1:]).mean(axis=-1)

@@ -1,26 +1,33 @@
 """From a fit to its posterior at finite powers of the prior and of the likelihood."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxdiag import sensitivity
+from jaxdiag._core.effort import job_of
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.settings import host_settings
 from jaxdiag._core.status import Status
 from jaxdiag._core.text import Names
+from jaxdiag.parallel import joined
 from jaxdiag.report.fits.draws.elements import Selection, select
 from jaxdiag.report.fits.draws.fit import Fit, open_fit
+from jaxdiag.report.fits.draws.passes import Blocks
 from jaxdiag.report.fits.terms.choice import choose
 from jaxdiag.report.fits.workflow.moment_matching import Matcher, matcher
 from jaxdiag.report.fits.workflow.powers_result import Point, PowerSequenceReport
+from jaxdiag.sensitivity.sequence import Reweighted, sets_first, under_each, weights_at_powers
 from jaxdiag.sensitivity.summaries import PROBABILITIES, as_probabilities
 
 ALPHAS = (0.5, 2 / 3, 0.8, 1.0, 1.25, 1.5, 2.0)
+_COST = 16
 _NO_MODEL = "Moment matching needs the model: a NumPyro MCMC, model= for PyMC, or a jd.io.PytreeRun."
 _BOUNDED = "Moment matching cannot move these draws: the density has a bound, or is not finite, near them."
 
@@ -54,16 +61,35 @@ def power_sequence(
     powers, probabilities = _as_powers(alphas), as_probabilities(probabilities)
     fit = open_fit(data, var_names, model=model, prior=prior, likelihood=likelihood)
     choice, selection = choose(fit, prior, likelihood), select(fit.posterior, var_names)
-    draws, points, obstacle = selection.of(fit.posterior), [], None
-    for component, total in choice.totals().items():
-        with host_settings():
-            result = sensitivity.power_sequence(draws, total, alphas=powers, probabilities=probabilities)
-        rows = [jax.tree.map(lambda field, i=i: field[i], jax.device_get(result)) for i in range(len(powers))]
-        points += [Point(component, a, r.weights, r.posterior) for a, r in zip(powers, rows, strict=True)]
+    draws, obstacle = selection.of(fit.posterior), None
+    points = _points(Blocks.of(fit, selection, cost=_COST), draws, choice.totals(), powers, probabilities)
     if moment_match:
         terms = {component: scaled.terms for component, scaled in choice.scaled.items()}
         points, obstacle = _matched(points, fit, selection, draws, terms, probabilities)
     return PowerSequenceReport(points, selection.names, draws, probabilities, choice.scaled, obstacle)
+
+
+def _points(
+    blocks: Blocks,
+    draws: np.ndarray,
+    totals: dict[str, np.ndarray],
+    powers: list[float],
+    probabilities: tuple[float, ...],
+) -> list[Point]:
+    """All in one pass, so that each variable is sorted once."""
+    with host_settings(), job_of(blocks.job):
+        parts = jax.device_get([weights_at_powers(total, np.array(powers) - 1) for total in totals.values()])
+    weights = joined(parts)
+    kernel = partial(_under_each, probabilities)
+    posteriors = sets_first(blocks.run(kernel, draws, weights.log_weights, weights.status), 1)
+    return [
+        Point(component, alpha, *jax.tree.map(itemgetter(place), (weights, posteriors)))
+        for place, (component, alpha) in enumerate(itertools.product(totals, powers))
+    ]
+
+
+def _under_each(probabilities: tuple[float, ...], draws: Any, log_weights: Any, faults: Any) -> Reweighted:
+    return under_each(draws, np.zeros(draws.shape[2:]), log_weights, faults, probabilities)
 
 
 def _as_powers(alphas: Sequence[float]) -> list[float]:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,14 +12,16 @@ import pandas as pd
 from rich.console import RenderableType
 from rich.text import Text
 
+from jaxdiag._core.compiled import jit
 from jaxdiag._core.settings import host_settings
 from jaxdiag._core.text import Names, listing, printable
 from jaxdiag.report.display.base import Readable
 from jaxdiag.report.display.layout import Table, View, columns, spaced, title
 from jaxdiag.report.display.numbers import to_share_of, with_error
 from jaxdiag.report.display.tables import json_rows
-from jaxdiag.report.fits.draws.elements import flatten_chosen, indexed_names
+from jaxdiag.report.fits.draws.elements import indexed_names, select
 from jaxdiag.report.fits.draws.fit import open_fit
+from jaxdiag.report.fits.draws.passes import for_each_element
 from jaxdiag.report.fits.draws.user_functions import draws_for
 from jaxdiag.report.fits.rows import first_variables, fit_size, nested_index, quantile_names, why_undefined
 from jaxdiag.report.fits.terms.choice import choose
@@ -120,9 +123,10 @@ def slopes(
     terms = np.stack(list(totals.values()), axis=-1)
     with host_settings():
         if var_names is not None or not statistics:
-            draws, names = flatten_chosen(fit.posterior, var_names)
-            result = jax.device_get(summary_slopes(draws, terms, probabilities=probabilities))
-            parts.append(summary_rows(result, names, probabilities))
+            selection = select(fit.posterior, var_names)
+            kernel = partial(_by_variable, probabilities=probabilities)
+            result = _with_quantiles_swapped(for_each_element(kernel, fit, selection, terms, cost=8))
+            parts.append(summary_rows(result, selection.names, probabilities))
         for name, statistic in (statistics or {}).items():
             own = jax.device_get(
                 slope(draws_for(statistic, fit.posterior, pooled=True), terms, statistic=statistic)
@@ -131,6 +135,16 @@ def slopes(
             parts.append((labels, reshaped(own, (len(labels),), (len(totals),))))
     chains, length = terms.shape[:2]
     return SlopeReport(slope_table(parts, list(totals)), chains, length, scaled=choice.scaled)
+
+
+@partial(jit, static=("probabilities",))
+def _by_variable(draws: Any, terms: Any, probabilities: tuple[float, ...]) -> SummarySlopes:
+    return _with_quantiles_swapped(summary_slopes(draws, terms, probabilities=probabilities))
+
+
+def _with_quantiles_swapped(result: SummarySlopes) -> SummarySlopes:
+    """Between a row for each probability and a row for each variable."""
+    return replace(result, quantiles=jax.tree.map(lambda field: field.swapaxes(0, 1), result.quantiles))
 
 
 def summary_rows(
