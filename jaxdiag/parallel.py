@@ -1,11 +1,8 @@
 """Run a kernel over many variables or many fits: in blocks, and across devices."""
 
 import math
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
-from threading import local
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,16 +12,15 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxdiag._core.blocks import map_variables
 from jaxdiag._core.compiled import jit
-from jaxdiag._core.effort import job_of, job_size
+from jaxdiag._core.effort import is_small, job_of
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import check_draws, check_survives_downcast, is_traced
 from jaxdiag._core.settings import host_settings, kernel_settings
+from jaxdiag._core.threads import in_threads
 
 __all__ = ["over_fits", "over_variables"]
 
 Kernel = Callable[..., Any]
-_MOST_THREADS = 16
-_this_thread = local()
 
 
 def over_variables(
@@ -32,9 +28,9 @@ def over_variables(
 ) -> Any:
     """``kernel(draws, *shared)``, for more variables than one device should hold at once.
 
-    NumPy draws, which may be a memory map, go through in padded blocks, so another number of variables
-    compiles nothing new. They keep their precision, and the result holds NumPy arrays. JAX draws go
-    through in one call, which works under jit and grad.
+    NumPy draws, which may be a memory map, go through in padded blocks, so any number of variables
+    needs one of two programs: for a small job, or a large one. They keep their precision, and the result
+    holds NumPy arrays. JAX draws go through in one call, which works under jit and grad.
 
     Args:
         kernel: Treats each variable alone, and returns arrays that start with the event shape.
@@ -54,7 +50,9 @@ def over_variables(
     if isinstance(draws, np.ndarray) and not is_traced(shared):
         if block is not None and block < 1:
             raise InputError(f"block must be at least 1, but it is {block}.")
-        width = (block or block_width(math.prod(draws.shape[:2]))) * (1 if mesh is None else mesh.size)
+        width = (block or block_width(math.prod(draws.shape[:2]), small=is_small(draws.size))) * (
+            1 if mesh is None else mesh.size
+        )
         return _in_blocks(kernel, draws, shared, mesh, width)
     return _call(_variables_at_once, kernel, mesh, check_survives_downcast(draws), shared)
 
@@ -87,10 +85,11 @@ def over_fits(kernel: Kernel, *arrays: Any, mesh: Mesh | None = None) -> Any:
         return jax.device_get(_call(_fits_at_once, kernel, mesh, arrays))
 
 
-def block_width(draws: int) -> int:
+def block_width(draws: int, *, small: bool = False) -> int:
     """The variables that one device gets at a time: enough to repay a call, but little to pad."""
     values, most = (2**19, 128) if jax.default_backend() == "cpu" else (2**24, 4096)
-    return min(most, 2 ** int(math.log2(max(1, values / draws))))
+    width = min(most, 2 ** int(math.log2(max(1, values / draws))))
+    return max(1, width // 8) if small else width
 
 
 def joined(parts: list[Any]) -> Any:
@@ -133,32 +132,22 @@ def _moved(mesh: Mesh, leaf: Any) -> Any:
 def _in_blocks(
     kernel: Kernel, draws: np.ndarray, shared: tuple[Any, ...], mesh: Mesh | None, width: int
 ) -> Any:
-    flat, job = _flat(draws), job_size(draws.size)
+    flat = _flat(draws)
 
     def run(start: int) -> Any:
         block = flat[..., start : start + width]
         if spare := width - block.shape[-1]:
             block = np.pad(block, ((0, 0), (0, 0), (0, spare)))
-        with host_settings(), job_of(job):  # each thread has its own settings
-            if mesh is None:
-                return jax.device_get(_by_variable(kernel, block, *shared))
-            sharding = NamedSharding(mesh, PartitionSpec(None, None, mesh.axis_names))
-            spread = jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
-            return jax.device_get(_call(_variables_at_once, kernel, mesh, spread, shared))
+        if mesh is None:
+            return jax.device_get(_by_variable(kernel, block, *shared))
+        sharding = NamedSharding(mesh, PartitionSpec(None, None, mesh.axis_names))
+        spread = jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
+        return jax.device_get(_call(_variables_at_once, kernel, mesh, spread, shared))
 
     starts = range(0, max(1, flat.shape[-1]), width)
-    # XLA leaves cores idle within one small block. A thread of the pool must not wait on the pool.
-    in_pool = getattr(_this_thread, "in_pool", False)
-    threaded = mesh is None and jax.default_backend() == "cpu" and not in_pool
-    return _unflat(joined(list((_threads().map if threaded else map)(run, starts))), draws.shape[2:])
-
-
-@cache
-def _threads() -> ThreadPoolExecutor:
-    def mark() -> None:
-        _this_thread.in_pool = True
-
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), __name__, initializer=mark)
+    with host_settings(), job_of(draws.size):
+        parts = in_threads(run, starts) if mesh is None else list(map(run, starts))
+    return _unflat(joined(parts), draws.shape[2:])
 
 
 @partial(jit, static=("kernel", "mesh"))

@@ -1,4 +1,4 @@
-"""What a user would run instead. Each peer is imported as it is needed, so that jaxdiag's process has none."""
+"""What a user would run instead. Each peer is imported as it is needed, so that our process has none."""
 
 import sys
 from collections.abc import Callable

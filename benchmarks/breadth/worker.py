@@ -1,4 +1,4 @@
-"""Time one side of one call, in a process of its own. It prints the first time, the warm one and its memory."""
+"""Time one side of one call, in its own process. It prints the first time, the warm one and its memory."""
 
 import statistics
 import sys

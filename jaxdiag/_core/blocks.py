@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxdiag._core.sums import laid_out
+from jaxdiag._core.fusion import laid_out, unless_differentiated
 
 
 def map_variables(function: Callable[[Any], Any], rows: Any, width: int) -> Any:
@@ -65,15 +65,6 @@ def map_blocks(function: Callable[..., Any], draws: Array, *rows: Any, width: in
         return (flat if places.size == count else flat[firsts]).reshape((*event, *leaf.shape[2:]))
 
     return jax.tree.map(joined, results)
-
-
-@jax.custom_jvp
-def unless_differentiated(quick: Array, plain: Array) -> Array:
-    """One value by two ways: a quick one with no cheap gradient, and one that is computed only for that."""
-    return quick
-
-
-unless_differentiated.defjvp(lambda values, tangents: (values[1], tangents[1]))
 
 
 def padded_blocks(rows: np.ndarray, size: int) -> np.ndarray:

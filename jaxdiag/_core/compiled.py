@@ -16,10 +16,11 @@ from functools import cache, lru_cache, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
+import numpy as np
 from jax._src.core import trace_state_clean
 from jax._src.interpreters import partial_eval
 
-from jaxdiag._core.effort import QUICK_OPTIONS, is_small
+from jaxdiag._core.effort import Effort, Options, thorough
 from jaxdiag._core.settings import kernel_settings
 
 if TYPE_CHECKING:
@@ -38,12 +39,10 @@ _made = itertools.count(1)
 _only_compiling = ContextVar("only_compiling", default=False)
 
 
-def jit(
-    function: Function, *, static: tuple[str, ...] = (), work: Callable[..., int] | None = None
-) -> Function:
+def jit(function: Function, *, static: tuple[str, ...] = (), effort: Effort = thorough) -> Function:
     """``jax.jit`` for our kernels, under their own settings. ``static`` names the static arguments.
 
-    ``work`` gives the size of a call from the other arguments, so that a small one can be compiled quickly.
+    ``effort`` says from the other arguments how hard to compile for a CPU.
     """
     parameters = list(inspect.signature(function).parameters)
 
@@ -53,20 +52,27 @@ def jit(
         options = {name: arguments.pop(name) for name in static if name in arguments}
         leaves, structure = jax.tree.flatten(arguments)
         # Inside a transformation, the kernel becomes part of the caller's program.
-        alone = trace_state_clean() and not jax.config.jax_disable_jit
-        quick = alone and is_small(work(**arguments) if work else 0)
+        alone = not is_being_traced() and not jax.config.jax_disable_jit
+        flags = effort(**arguments) if alone and jax.default_backend() == "cpu" else {}
         types = tuple(map(_shape_and_type, leaves))
-        variant = _Variant(tuple(options.items()), structure, types, jax.config.jax_enable_x64, quick)
+        variant = _Variant(
+            tuple(options.items()), structure, types, jax.config.jax_enable_x64, tuple(flags.items())
+        )
         with _lock:
             program = _kept(function, variant)
-        return program.call(arguments) if alone else program.jitted(**arguments)
+        return program.call(arguments) if alone else program.jitted(arguments)
 
     return kernel
 
 
+def is_being_traced() -> bool:
+    """Whether this runs inside a transformation, even of values that it is not given."""
+    return not trace_state_clean()
+
+
 @contextmanager
 def only_compiling() -> Iterator[None]:
-    """Kernels that are called in here return None, and compile in the background for a later call."""
+    """Kernels that are called in here return zeros, and compile in the background for a later call."""
     token = _only_compiling.set(True)
     try:
         yield
@@ -76,7 +82,7 @@ def only_compiling() -> Iterator[None]:
 
 def temporary_jit(function: Function) -> Function:
     """The same for a closure that serves one call. What it compiles is freed along with the result."""
-    return kernel_settings()(_separate_jit(function, False, {}))
+    return kernel_settings()(_separate_jit(function, getattr(function, "__name__", "closure"), {}))
 
 
 class _Variant(NamedTuple):
@@ -84,7 +90,7 @@ class _Variant(NamedTuple):
     structure: Any
     types: tuple[Any, ...]
     x64: bool
-    quick: bool
+    flags: tuple[tuple[str, int | str], ...]
 
 
 class _Program:
@@ -92,20 +98,24 @@ class _Program:
 
     def __init__(self, function: Function, variant: _Variant) -> None:
         self._name, self._key = function.__name__, (function.__module__, function.__qualname__, variant)
-        self._jitted = _separate_jit(function, variant.quick, dict(variant.options))
+        options = dict(variant.options)
+        self._jitted = _separate_jit(
+            lambda arguments: function(**arguments, **options), self._name, dict(variant.flags)
+        )
         self.jitted = kernel_settings()(self._jitted)
         self._compiled: Future[jax.stages.Compiled] | None = None
+        self._results: Any = None
         self._lock = threading.Lock()
 
     def call(self, arguments: dict[str, Any]) -> Any:
         if _only_compiling.get():
             self._start_compiling(arguments)
-            return None
+            return jax.tree.map(lambda result: np.zeros(result.shape, result.dtype), self._results)
         if store is not None:
-            return self._start_compiling(arguments).result()(**arguments)
+            return self._start_compiling(arguments).result()(arguments)
         if self._compiled is not None:
             self._compiled.result()  # after which the jitted function finds it in JAX's caches
-        return self.jitted(**arguments)
+        return self.jitted(arguments)
 
     def _start_compiling(self, arguments: dict[str, Any]) -> Future[jax.stages.Compiled]:
         """Tracing holds the interpreter's lock, so another thread would gain nothing. Compiling does not."""
@@ -117,9 +127,11 @@ class _Program:
     def _last_step(self, arguments: dict[str, Any]) -> Callable[[], jax.stages.Compiled]:
         path = store and store.path_of(self._name, self._key)
         if store and path and (kept := store.load(path)):
+            self._results = kept.out_info
             return lambda: kept
         with kernel_settings():
-            lowered = self._jitted.lower(**arguments)
+            lowered = self._jitted.lower(arguments)
+        self._results = lowered.out_info
 
         def compile_and_keep() -> jax.stages.Compiled:
             program = lowered.compile()
@@ -135,15 +147,15 @@ def _kept(function: Function, variant: _Variant) -> _Program:
     return _Program(function, variant)
 
 
-def _separate_jit(function: Function, quick: bool, options: dict[str, Any]) -> Any:
+def _separate_jit(function: Function, name: str, flags: Options) -> Any:
     if next(_made) % MOST_KERNELS == 0:
         _forget_traces_of_jax_numpy()
 
     def separate(*args: Any, **kwargs: Any) -> Any:  # JAX's caches last as long as the function it is given
-        return function(*args, **kwargs, **options)
+        return function(*args, **kwargs)
 
-    separate.__name__ = getattr(function, "__name__", "closure")
-    return jax.jit(separate, compiler_options=QUICK_OPTIONS if quick else None)  # noqa: TID251
+    separate.__name__ = name
+    return jax.jit(separate, compiler_options=flags)  # noqa: TID251
 
 
 @cache

@@ -1,30 +1,35 @@
-"""How hard the compiler should work on a kernel.
+"""How hard the compiler should work on a kernel, for a CPU.
 
-Without its optimiser, XLA compiles for a CPU in half the time, and the kernel runs four times as slowly.
-The choice follows the size of the job alone, so that the same call always rounds in the same way.
+Without its optimiser, XLA compiles in half the time, and the kernel runs about four times as slowly. The
+choice follows the kernel and the size of its job alone, so that the same call always rounds in the same way.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import jax
+
+from jaxdiag._core.fusion import is_early_cpu
+
+Options = dict[str, int | str]
+"""For XLA's compiler. They hold for one program, and change no global setting."""
+
+Effort = Callable[..., Options]
+"""The options for a kernel, from its arguments."""
 
 SMALL_JOB = 2**19
 """In values: 131 variables of 4,000 draws."""
 
-QUICK_OPTIONS = {
-    "xla_backend_optimization_level": 0,
-    "xla_llvm_disable_expensive_passes": True,
-    "xla_cpu_parallel_codegen_split_count": 1,
-}
-
+_WITHOUT_LIBRARY: Options = {"xla_cpu_experimental_ynn_fusion_type": ""}  # which is slow on short axes
 _job: ContextVar[int] = ContextVar("job", default=0)
 
 
 @contextmanager
 def job_of(values: int) -> Iterator[None]:
-    """Say how many values a series of calls will work through, unless it is part of a larger job."""
+    """Say how many values a series of blocks will work through, unless it is part of a larger job."""
     token = _job.set(job_size(values))
     try:
         yield
@@ -32,16 +37,53 @@ def job_of(values: int) -> Iterator[None]:
         _job.reset(token)
 
 
-def job_size(values: int = 0) -> int:
+def job_size(values: int) -> int:
     """That of the job in hand, or ``values`` if that is more."""
     return max(values, _job.get())
 
 
 def is_small(values: int) -> bool:
-    """Whether a call on so many values is all of a small job, or part of one. 0 stands for not known."""
-    return 0 < job_size(values) <= SMALL_JOB and jax.default_backend() == "cpu"
+    """Whether a call on so many values is all of a small job, or part of one."""
+    return job_size(values) <= SMALL_JOB and jax.default_backend() == "cpu"
 
 
-def draws_in(draws: jax.Array, **_: object) -> int:
-    """The work of a kernel whose cost follows its draws alone."""
-    return draws.size
+def thorough(**_: Any) -> Options:
+    """The whole optimiser. A CPU with narrower vectors uses its own."""
+    return {"xla_cpu_prefer_vector_width": 512}
+
+
+def for_values(values: int) -> Options:
+    if is_small(values):
+        return _at_level(0)
+    is_in_blocks = _job.get() > 0  # and then each core has a block of its own
+    return thorough() | ({"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if is_in_blocks else {})
+
+
+def by_draws(draws: jax.Array, **_: Any) -> Options:
+    return for_values(draws.size)
+
+
+def by_draws_and_terms(draws: jax.Array, log_density: jax.Array, **_: Any) -> Options:
+    """Sorting a variable costs about as much as four terms do."""
+    return for_values(draws.size * math.ceil(math.prod(log_density.shape[2:]) / 4))
+
+
+def for_few_calls(**_: Any) -> Options:
+    """For many operations on small arrays, which run a few times."""
+    return _at_level(0) | _WITHOUT_LIBRARY
+
+
+def for_many_calls(**_: Any) -> Options:
+    """For the same in a long loop. The optimiser's higher levels gain such a kernel nothing."""
+    return _at_level(1) | _WITHOUT_LIBRARY
+
+
+def _at_level(level: int) -> Options:
+    options: Options = {
+        "xla_backend_optimization_level": level,
+        "xla_llvm_disable_expensive_passes": True,
+        "xla_cpu_parallel_codegen_split_count": 1,
+    }
+    if is_early_cpu() and level == 0:  # its older emitters are four times as quick
+        options["xla_cpu_use_fusion_emitters"] = False
+    return options

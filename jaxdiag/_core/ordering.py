@@ -12,14 +12,30 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxdiag._core.sums import anywhere
+from jaxdiag._core.fusion import anywhere, is_early_cpu
 
+_SHORTEST_RADIX_SORT = 1024  # from this length a stable sort is by radix, and three times as fast
+_SORTS_TO_SHARE = 8  # XLA shares out independent operations only when there are this many
 _MOST_BITS_FOR_ONE_SORT = 16  # among more draws, some usually differ in their lowest bits alone
 
 
 def sort(keys: Int[Array, "... n"]) -> Int[Array, "... n"]:
-    """Equal integers cannot be told apart, so the kind of sort is whichever is faster on the device."""
-    return jax.lax.sort(keys, is_stable=jax.default_backend() == "cpu")
+    """In whichever way is fastest on the device, since equal integers cannot be told apart."""
+    size = keys.shape[-1]
+    if jax.default_backend() != "cpu":
+        return jax.lax.sort(keys, is_stable=False)
+    if is_early_cpu():
+        parts = _SORTS_TO_SHARE if keys.ndim > 1 and len(keys) > 2 * _SORTS_TO_SHARE else 1
+        return jnp.concatenate([jax.lax.sort(part) for part in jnp.array_split(keys, parts)])
+    if _SHORTEST_RADIX_SORT / 2 <= size < _SHORTEST_RADIX_SORT:
+        return sort(_padded(keys, _SHORTEST_RADIX_SORT))[..., :size]
+    return jax.lax.sort(keys, is_stable=size >= _SHORTEST_RADIX_SORT)
+
+
+def _padded(keys: Int[Array, "... n"], size: int) -> Int[Array, "... size"]:
+    """With keys that sort last."""
+    widths = [(0, 0, 0)] * (keys.ndim - 1) + [(0, size - keys.shape[-1], 0)]
+    return jax.lax.pad(keys, keys.dtype.type(np.iinfo(keys.dtype).max), widths)
 
 
 def index_bits(count: int) -> int:
@@ -109,12 +125,30 @@ def largest_values(x: Float[Array, "... n"], count: int) -> Float[Array, "... co
     *rows, size = x.shape
     members = max(1, math.isqrt(size // count))
     groups = math.ceil(size / members)
-    keys = -sort_key(x)
-    if spare := members * groups - size:
-        keys = jnp.pad(keys, [(0, 0)] * len(rows) + [(0, spare)], constant_values=jnp.iinfo(keys.dtype).max)
-    best = functools.reduce(jnp.minimum, jnp.split(keys, members, axis=-1))
-    chosen = leading_order(best)[..., None, :count] + groups * np.arange(members, dtype=np.int32)[:, None]
-    return value_of(-sort(take_along(keys, chosen.reshape(*rows, members * count)))[..., :count])
+    keys = _padded(-sort_key(x), members * groups)
+    kept = min(groups, max(count + count // 8, _SHORTEST_RADIX_SORT // members))
+    if kept < groups:
+        best = functools.reduce(jnp.minimum, jnp.split(keys, members, axis=-1))
+        places = _holding_the_least(best, count, kept)[..., None, :]
+        places += groups * np.arange(members, dtype=np.int32)[:, None]
+        keys = take_along(keys, places.reshape(*rows, members * kept))
+    return value_of(-sort(keys)[..., :count])
+
+
+def _holding_the_least(keys: Int[Array, "... n"], count: int, kept: int) -> Int[Array, "... kept"]:
+    """``kept`` places, among which are those of the ``count`` least keys.
+
+    A sort of 32 bits takes half the time. It will do if those bits tell the last that is wanted from the
+    first that is not kept.
+    """
+    size = keys.shape[-1]
+    coarse = _sorted_with_indices((keys >> (8 * keys.dtype.itemsize - 32)).astype(jnp.int32))
+    wanted, spared = (coarse[..., place] >> index_bits(size) for place in (count - 1, kept))
+    return jax.lax.cond(
+        (wanted < spared).all(),
+        lambda: indices_in(coarse[..., :kept], size),
+        lambda: leading_order(keys)[..., :kept],
+    )
 
 
 def _sorted_with_indices(keys: Int[Array, "... n"]) -> Int[Array, "... n"]:
@@ -139,9 +173,7 @@ def take_of_each(
     values: Float[Array, "set n"], order: Int[Array, "variable m"]
 ) -> Float[Array, "variable set m"]:
     """Every row, in each variable's order."""
-    return take(
-        values.ravel(), order[:, None] + values.shape[-1] * jax.lax.iota(np.int32, len(values))[:, None]
-    )
+    return jnp.stack([take(row, order) for row in jnp.unstack(values)], axis=1)
 
 
 def take_along(values: Array, order: Int[Array, "*rows m"]) -> Array:

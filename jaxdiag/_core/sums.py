@@ -5,7 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 _RUN = 16
 _LONGEST_PRODUCT = 2**14
@@ -41,30 +41,6 @@ def sums_before(values: Float[Array, "*rows n"], *, reverse: bool = False) -> Fl
     runs = jnp.pad(values, [(0, 0)] * len(rows) + [(0, -n % _RUN)]).reshape(*rows, -(-n // _RUN), _RUN)
     sums = sums_before(runs, reverse=reverse) + sums_before(runs.sum(axis=-1), reverse=reverse)[..., None]
     return jax.lax.collapse(sums, -2)[..., :n]
-
-
-def stored(values: Array) -> Array:
-    """The same values, which XLA must write out once.
-
-    Left alone, it hands a sum to a library with all the arithmetic that feeds it, which then takes many more
-    passes and fusions.
-    """
-    return jax.lax.optimization_barrier(values)
-
-
-def laid_out(transposed: Array) -> Array:
-    """Stored in the order of its axes. XLA would skip a transposition, and stride over the values after."""
-    return stored(transposed.ravel()).reshape(transposed.shape)
-
-
-def total(values: Float[Array, "... n"]) -> Float[Array, "..."]:
-    """The sum along the last axis, of values that take more than a step to compute."""
-    return stored(values).sum(axis=-1)
-
-
-def anywhere(condition: Bool[Array, "..."]) -> Bool[Array, ""]:
-    """``any``, as a sum of floats, which XLA hands to a library and need not compile."""
-    return condition.astype(jnp.float32).sum() > 0
 
 
 def variance(values: Float[Array, "... n"], ddof: int = 1) -> Float[Array, "..."]:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
-from jaxdiag._core.effort import draws_in
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import (
     extremes,
@@ -133,7 +133,7 @@ def diagnose(function: Callable[..., Array], draws: Any, what: str, *options: fl
     return at_full_precision(partial(_diagnose, function=function, options=options), draws)
 
 
-@partial(jit, static=("function", "options"), work=draws_in)
+@partial(jit, static=("function", "options"), effort=by_draws)
 def _diagnose(draws: Array, function: Callable[..., Array], options: tuple[float, ...]) -> Diagnostic:
     def of_block(x: Screened) -> Diagnostic:
         value = function(x, *options)

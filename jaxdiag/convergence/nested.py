@@ -12,7 +12,7 @@ from jax.scipy.special import betainc, gammainc
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxdiag._core.compiled import jit
-from jaxdiag._core.effort import draws_in
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.status import UNDEFINED, nan_where
 from jaxdiag.convergence.gate import Screened, as_chains, at_full_precision, for_each_block, with_undefined
@@ -95,7 +95,7 @@ def as_members(superchains: Superchains, chains: int, length: int) -> Members:
     return tuple(np.unique(labels, return_inverse=True)[1].tolist())
 
 
-@partial(jit, static=("members",), work=draws_in)
+@partial(jit, static=("members",), effort=by_draws)
 def _rhat_nested(draws: Array, members: Members) -> NestedRhat:
     def of_block(x: Screened) -> NestedRhat:
         return nested_rhat_of(rank(x.values), members, x.status)

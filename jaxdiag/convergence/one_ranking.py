@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.compiled import jit
-from jaxdiag._core.effort import draws_in
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.status import UNDEFINED, nan_where
 from jaxdiag.convergence import gate
 from jaxdiag.convergence.effective_size import effective_size, effective_size_across_chains
@@ -63,7 +63,7 @@ def summary(draws: ArrayLike, *, superchains: Superchains = None) -> Summary:
     return gate.at_full_precision(partial(_summary, nested=nested, members=members), array)
 
 
-@partial(jit, static=("nested", "members"), work=draws_in)
+@partial(jit, static=("nested", "members"), effort=by_draws)
 def _summary(draws: Array, nested: bool, members: Members) -> Summary:
     very_short = draws.shape[0] >= MANY_CHAINS and draws.shape[1] < SHORTEST_FOR_AUTOCORRELATION
     size_of = effective_size_across_chains if very_short else effective_size

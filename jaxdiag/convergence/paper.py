@@ -11,7 +11,7 @@ from jax.scipy.special import gammainc
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxdiag._core.compiled import jit
-from jaxdiag._core.effort import draws_in
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import pooled
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
@@ -91,7 +91,7 @@ def stratified_estimators(
     return at_full_precision(kernel, array, choice.by, choice.cuts)
 
 
-@partial(jit, static=("quantiles", "layout"), work=draws_in)
+@partial(jit, static=("quantiles", "layout"), effort=by_draws)
 def _estimators(
     draws: Array, by: Array | None, cuts: Array | None, quantiles: tuple[float, ...], layout: Layout
 ) -> Estimators:

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdiag._core.fusion import anywhere
 from jaxdiag._core.inputs import pooled
 from jaxdiag._core.ordering import exact_order, places_like, put_along, sort, sort_key, take, value_of
-from jaxdiag._core.sums import anywhere
 from jaxdiag.convergence.gate import Chains
 
 Halves = Float[Array, "... half chain draw"]

@@ -6,7 +6,7 @@ from functools import partial
 from jaxtyping import Array, ArrayLike
 
 from jaxdiag._core.compiled import jit
-from jaxdiag._core.effort import draws_in
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
 from jaxdiag.convergence.gate import as_chains, at_full_precision, short_chains
 from jaxdiag.convergence.segments import POOLED_GROUPS, Stratified, compare_segments
@@ -60,7 +60,7 @@ def stratified(
     return at_full_precision(kernel, array, choice.by, choice.cuts)
 
 
-@partial(jit, static=("quantiles", "layout", "pooled"), work=draws_in)
+@partial(jit, static=("quantiles", "layout", "pooled"), effort=by_draws)
 def _stratified(
     draws: Array,
     by: Array | None,

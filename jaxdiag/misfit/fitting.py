@@ -12,14 +12,16 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.blocks import padded_blocks
-from jaxdiag._core.compiled import jit
+from jaxdiag._core.compiled import is_being_traced, jit
+from jaxdiag._core.effort import for_few_calls, for_many_calls
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import is_traced
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
+from jaxdiag._core.threads import in_threads
 from jaxdiag.misfit import descent
 from jaxdiag.misfit.observations import Observed
-from jaxdiag.misfit.problems import Problem, not_differentiable
+from jaxdiag.misfit.problems import Problem, differentiation_for, not_differentiable, objective_and_misfit
 from jaxdiag.misfit.terms import Misfit
 
 _BLOCK = 32
@@ -39,7 +41,7 @@ class Fits:
     status: Int[Array, " fit"]
 
     @property
-    @kernel_settings()
+    @partial(jit, effort=for_few_calls)
     def best(self) -> "Fits":
         """The one that ranks first. If none may be the answer, its parameters are NaN."""
         best = jax.tree.map(lambda leaf: leaf[self.rank.argmin()], self)
@@ -89,7 +91,7 @@ def fit(
     return replace(fits, rank=jnp.where(settled | ~settled.any(), fits.rank, jnp.inf))
 
 
-@partial(jit, static=("count",))
+@partial(jit, static=("count",), effort=for_few_calls)
 def _repeated(tree: Any, count: int) -> Any:
     return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), tree)
 
@@ -97,17 +99,15 @@ def _repeated(tree: Any, count: int) -> Any:
 def _in_blocks(problem: Problem, copies: Observed, starts: Array, *how: Any) -> Fits:
     """On a CPU, blocks of one size stay in the cache, stop when their own fits do, and are compiled once."""
     problem, copies, starts = not_differentiable((problem, copies, starts), "A fit")
-    if is_traced(problem, copies, starts) or jax.default_backend() != "cpu":
+    if is_being_traced() or jax.default_backend() != "cpu":
         return _batch(problem, copies, starts, *how)
     rows = padded_blocks(np.arange(len(starts)), _BLOCK)
     inputs = jax.device_get((copies, starts))
-    blocks = [_batch(problem, *jax.tree.map(itemgetter(block), inputs), *how) for block in rows]
-    # A model may close over a traced value.
-    join: Any = jnp.concatenate if is_traced(blocks) else np.concatenate
-    return jax.device_put(jax.tree.map(lambda *parts: join(parts)[: len(starts)], *blocks))
+    blocks = in_threads(lambda block: _batch(problem, *jax.tree.map(itemgetter(block), inputs), *how), rows)
+    return jax.device_put(jax.tree.map(lambda *parts: np.concatenate(parts)[: len(starts)], *blocks))
 
 
-@partial(jit, static=("bayes", "optimiser"))
+@partial(jit, static=("bayes", "optimiser"), effort=for_many_calls)
 def _batch(
     problem: Problem, copies: Observed, starts: Array, plan: descent.Plan, bayes: str | None, optimiser: Any
 ) -> Fits:
@@ -121,17 +121,17 @@ def _from_one_start(
     problem: Problem, start: Array, plan: descent.Plan, bayes: str | None, optimiser: Any
 ) -> Fits:
     first = jnp.clip(problem.shares(start), 0, 1)
-    # A start that has every phase keeps them. One that lacks some is free to look for them.
-    is_strict = problem.admits(problem.misfit(problem.at(first)).status)
 
-    def objective(shares: Array) -> Array:
-        value, status = problem.objective(problem.at(shares), bayes)
-        return jnp.where(jnp.isnan(value) | (is_strict & ~problem.admits(status)), jnp.inf, value)
+    def point_at(shares: Array) -> descent.Point:
+        value, misfit = objective_and_misfit(problem, problem.at(shares), bayes)
+        return descent.Point(shares, value, problem.admits(misfit.status), misfit)
 
-    point = descent.descend(objective, first, optimiser or descent.adam(plan, first.dtype), plan.steps)
-    point, converged = descent.polish(objective, point, plan.rounds, plan.tolerance)
-    parameters = problem.at(not_differentiable(point.place, "A fit"))  # in what the model closes over
-    misfit = problem.misfit(parameters)
+    objective = descent.Objective(point_at, differentiation_for(problem))
+    optimiser = optimiser or descent.adam(plan, first.dtype)
+    point, is_strict = descent.descend(objective, first, optimiser, plan.steps)
+    point, converged = descent.polish(objective, point, is_strict, plan.rounds, plan.tolerance)
+    point = not_differentiable(point, "A fit")  # in what the model closes over
+    parameters, misfit = problem.at(point.place), point.found
     status = misfit.status | flag(~converged, Status.NOT_CONVERGED) | problem.bound_status(point.place)
     log_score = problem.log_prior(parameters) - misfit.total
     rank = -log_score if bayes else misfit.total
@@ -156,7 +156,7 @@ def perturb(key: Array, observed: Observed) -> Observed:
     )
 
 
-@partial(jit, static=("count",))
+@partial(jit, static=("count",), effort=for_few_calls)
 def _perturbed_copies(key: Array, observed: Observed, count: int) -> Observed:
     return jax.vmap(perturb, (0, None))(jax.random.split(key, count), observed)
 
@@ -183,14 +183,12 @@ def refit(
     minima = problem.checked("parameters", parameters, 2 if np.ndim(parameters) > 1 else 1)
     copies = _perturbed_copies(key, problem.observed, count)
     plan = descent.Plan(steps, first_step, 30, 1e-5)
-    tries = (
-        _in_blocks(problem, copies, _repeated(start, count), plan, bayes, None)
-        for start in jnp.atleast_2d(minima)
-    )
+    each = (minima if is_traced(minima) else np.asarray(minima)).reshape(-1, minima.shape[-1])
+    tries = (_in_blocks(problem, copies, _repeated(start, count), plan, bayes, None) for start in each)
     return reduce(_better, tries)
 
 
-@jit
+@partial(jit, effort=for_few_calls)
 @jax.vmap
 def _better(old: Fits, new: Fits) -> Fits:
     return jax.tree.map(partial(jnp.where, new.rank < old.rank), new, old)

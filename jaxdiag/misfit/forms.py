@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxdiag._core.compiled import jit
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.fusion import quotient
 from jaxdiag._core.inputs import common_floats
 
 FORMS = ("LSQ", "Chi", "wChi")
@@ -59,5 +60,5 @@ def discrepancy(form: str, x: Array, y: Array, error: Array) -> Array:
     if form == "Chi":
         # Below this the gradient's 1/y² overflows, and y is rounding in any case.
         predicted = y > jnp.finfo(y.dtype).tiny ** 0.45
-        return jnp.where(predicted, (x - y) ** 2 / jnp.where(predicted, y, 1.0), x)
-    return jnp.where(x != 0, ((x - y) / jnp.where(x != 0, error * x, 1.0)) ** 2, 0.0)
+        return jnp.where(predicted, quotient((x - y) ** 2, jnp.where(predicted, y, 1.0)), x)
+    return jnp.where(x != 0, quotient(x - y, jnp.where(x != 0, error * x, 1.0)) ** 2, 0.0)

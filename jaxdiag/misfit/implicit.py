@@ -9,8 +9,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import for_few_calls
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
-from jaxdiag.misfit.problems import Problem
+from jaxdiag.misfit.problems import Problem, differentiation_for, objective_and_misfit
+from jaxdiag.misfit.terms import Misfit
 
 
 @jax.tree_util.register_dataclass
@@ -33,22 +35,27 @@ def influence(problem: Problem, parameters: Any, *, bayes: str | None = None) ->
     return _influence(problem, problem.checked("parameters", parameters, 1), bayes)
 
 
-@partial(jit, static=("bayes",))
+@partial(jit, static=("bayes",), effort=for_few_calls)
 def _influence(problem: Problem, parameters: Array, bayes: str | None) -> Influence:
     shares, observed, width = problem.shares(parameters), problem.observed, problem.high - problem.low
 
-    def slope_at(shares: Array, amounts: tuple[Array, Array | None]) -> Array:
+    def value(shares: Array, amounts: tuple[Array, Array | None]) -> tuple[Array, Misfit]:
         changed = replace(problem, observed=replace(observed, composition=amounts[0], mode=amounts[1]))
-        return jax.grad(lambda x: changed.objective(changed.at(x), bayes)[0])(shares)
+        return objective_and_misfit(changed, changed.at(shares), bayes)
 
-    slope, pull_back = jax.vjp(slope_at, shares, (observed.composition, observed.mode))
+    def slopes(shares: Array) -> tuple[Any, tuple[Array, Misfit]]:
+        amounts = observed.composition, observed.mode
+        slope, misfit = differentiation_for(problem)(value, has_aux=True)(shares, amounts)
+        return (slope, jax.grad(value, 1, has_aux=True)(shares, amounts)[0]), (slope, misfit)
+
     identity = jnp.eye(len(shares), dtype=shares.dtype)
-    curvature, mixed = jax.vmap(pull_back)(identity)
+    along = jax.vmap(lambda step: jax.jvp(slopes, (shares,), (step,), has_aux=True)[1:], out_axes=(0, None))
+    (curvature, mixed), (slope, misfit) = along(identity)
     curvature = jnp.where((width > 0) & (width > 0)[:, None], curvature, identity)
     inverse, is_strict = _inverse(curvature)
     # At a kink the slope is not zero on either side, so Newton's step is not either.
     is_flat = abs((inverse * slope).sum(axis=1)).max() < 10 * jnp.finfo(shares.dtype).eps ** 0.5
-    status = problem.misfit(parameters).status | problem.bound_status(shares)
+    status = misfit.status | problem.bound_status(shares)
     status |= flag(~(is_strict & is_flat) | (status & int(Status.ON_BOUND) != 0), Status.NO_DERIVATIVE)
 
     def solved(pull: Array) -> Array:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxdiag._core.either import library_of
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.fusion import reciprocal
 from jaxdiag._core.inputs import common_floats, real_array
 from jaxdiag._core.settings import kernel_settings
 
@@ -136,4 +137,4 @@ def fractions(amounts: Any, counted: Any) -> Array:
     """The counted amounts along the last axis, scaled to a sum of 1 if they have one."""
     amounts = jnp.where(counted, amounts, 0.0)
     total = amounts.sum(axis=-1, keepdims=True)
-    return amounts * (1 / jnp.where(total > 0, total, 1.0))
+    return amounts * reciprocal(jnp.where(total > 0, total, 1.0))

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import for_many_calls
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import real_array
 from jaxdiag._core.settings import kernel_settings
@@ -88,7 +89,7 @@ def posterior(problem: Problem, modes: Any, *, points: int = 96) -> Posterior:
     return _posterior(problem, modes, points)
 
 
-@partial(jit, static=("count",))
+@partial(jit, static=("count",), effort=for_many_calls)
 def _posterior(problem: Problem, modes: Array, count: int) -> Posterior:
     problem, modes = not_differentiable((problem, modes), "A posterior")
     shares, log_prior, log_likelihood = _adapted(

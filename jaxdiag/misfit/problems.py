@@ -36,6 +36,8 @@ class Problem:
     range_to_sigma: Float[Array, ""]
     covered: Bool[Array, " parameter"]
     allow_missing: bool = field(metadata={"static": True})
+    forward_mode: bool = field(default=False, metadata={"static": True})
+    """Whether to differentiate in forward mode, which compiles faster if the parameters are few."""
 
     @jit  # so that the model is traced once, however often a fit calls it
     def misfit(self, parameters: Parameters) -> Misfit:
@@ -48,11 +50,10 @@ class Problem:
             parameters, self.low, self.high, range_to_sigma=self.range_to_sigma, covered=self.covered
         )
 
-    @kernel_settings()
     def objective(self, parameters: Parameters, bayes: str | None) -> tuple[Array, Array]:
         """What a fit minimises, and its status."""
-        misfit = self.misfit(parameters)
-        return misfit.total - (self.log_prior(parameters) if bayes == "objective" else 0), misfit.status
+        value, misfit = objective_and_misfit(self, parameters, bayes)
+        return value, misfit.status
 
     @kernel_settings()
     def log_likelihood(self, parameters: Parameters) -> Float[Array, ""]:
@@ -128,6 +129,17 @@ class Problem:
             )
 
 
+def differentiation_for(problem: Problem) -> Callable[..., Any]:
+    """A function that does as ``jax.grad`` does."""
+    return jax.jacfwd if problem.forward_mode else jax.grad
+
+
+@kernel_settings()
+def objective_and_misfit(problem: Problem, parameters: Parameters, bayes: str | None) -> tuple[Array, Misfit]:
+    misfit = problem.misfit(parameters)
+    return misfit.total - (problem.log_prior(parameters) if bayes == "objective" else 0), misfit
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
 def not_differentiable(inputs: Any, what: str) -> Any:
     """The inputs, unchanged. Differentiating a search's steps would give a wrong number, so it is refused."""
@@ -166,7 +178,7 @@ def problem(
         )
     if (
         not is_traced(low, high)
-        and not (np.isfinite(high - low) & (np.asarray(high) >= np.asarray(low))).all()
+        and not (np.isfinite(width := np.asarray(high) - np.asarray(low)) & (width >= 0)).all()
     ):
         raise InputError(f"Each range must be finite, with low at most high, but they are {low} to {high}.")
     forward = forward if isinstance(forward, jax.tree_util.Partial) else jax.tree_util.Partial(forward)

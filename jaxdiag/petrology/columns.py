@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing, suggestion
@@ -92,6 +91,8 @@ def _holes(blank: np.ndarray, grid: Grid) -> np.ndarray:
     nodes = grid.nodes()
     if nodes is None:
         return np.zeros_like(blank)
+    from scipy import ndimage  # it is slow to import, and most grids do not need it
+
     patches, _ = ndimage.label(blank[nodes])
     sizes = np.bincount(patches.ravel())
     at_edge = np.isin(patches, np.append(patches[[0, -1]], patches[:, [0, -1]]))

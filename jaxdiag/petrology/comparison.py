@@ -139,7 +139,7 @@ def compare(sample: Sample | Values, grid: Grid, options: Options | None = None)
     return Comparison(
         name=sample.name,
         grid=grid,
-        problem=posed,
+        problem=replace(posed, forward_mode=True),
         is_interpolated=isinstance(model.table, Cells),
         options=options,
         notes=notes,

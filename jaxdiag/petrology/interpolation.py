@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.fusion import reciprocal
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag.petrology.grids import Grid, check_size
 
@@ -128,7 +129,7 @@ def interpolate(cells: Cells, pressure: Any, temperature: Any, *unmeasured: Any)
     kept = corners.composition.shape[1]
     shares = [jnp.where(corner > 0, w, 0.0) for w, corner in zip(weights, corners.volume, strict=True)]
     presence: Any = sum(shares)
-    scale = 1 / jnp.where(presence[:kept] > 0, presence[:kept], 1.0)
+    scale = reciprocal(jnp.where(presence > 0, presence, 1.0))[:kept]
     composition: Any = sum(
         (w[:kept] * scale)[:, None] * corner for w, corner in zip(shares, corners.composition, strict=True)
     )
@@ -141,5 +142,5 @@ def locate(axis: Array, value: Any) -> tuple[Array, Array, Array]:
     value = jnp.asarray(value).astype(axis.dtype)
     within = (value >= axis[0]) & (value <= axis[-1])
     value = jnp.where(within, value, axis[0])
-    cell = (axis[1:-1] <= value).sum(dtype=jnp.int32)
+    cell = jax.lax.argmax(axis[1:].at[-1].set(jnp.inf) > value, 0, jnp.int32)
     return cell, (value - axis[cell]) / (axis[cell + 1] - axis[cell]), within

@@ -1,5 +1,6 @@
 """Pair observed phases with predicted ones: by name, and on a solvus by composition."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.fusion import reciprocal
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag.misfit import Observed, Predicted
 from jaxdiag.misfit.forms import form_named
@@ -55,7 +57,7 @@ def match(names: Names, observed: Observed, assemblage: Assemblage) -> Predicted
         mode = jnp.where(taken, assemblage.volume[slot], mode)
         composition = jnp.where(taken[:, None], assemblage.composition[slot], composition)
     if names.allowance:
-        mode = mode / _not_excused(names, pairs, assemblage.volume)
+        mode = mode * reciprocal(_not_excused(names, pairs, assemblage.volume))
         composition = _without_blank_traces(composition, observed) if observed.normalise else composition
     undefined = jnp.isnan(assemblage.volume).any()
     return Predicted(composition, mode, pairs.any(axis=1), jnp.where(undefined, jnp.nan, extraneous))
@@ -79,9 +81,9 @@ def _charged(fraction: Array, presence: Array | None, allowance: float) -> Array
     A phase that only some corners of a cell have is charged as it is there, times their weight. Otherwise,
     half of quartz and half of coesite would cost less than all of either, and make a minimum of their own.
     """
-    weight = 1.0 if presence is None else jnp.where(presence > 0, presence, 1.0)
-    excess = fraction / weight - allowance
-    return jnp.where(excess < 0, 0.0, excess) * weight**0.5
+    weight = jnp.ones_like(fraction) if presence is None else jnp.where(presence > 0, presence, 1.0)
+    excess = fraction * reciprocal(weight) - allowance
+    return jnp.where(excess < 0, 0.0, excess) * jnp.sqrt(weight)
 
 
 def _not_excused(names: Names, pairs: Array, volume: Array) -> Array:
@@ -106,28 +108,41 @@ def pairs_of(names: Names, observed: Observed, assemblage: Assemblage) -> Bool[A
     assemblage = jax.lax.stop_gradient(jax.tree.map(jnp.asarray, assemblage))
     present = assemblage.volume > 0
     pairs = jnp.asarray(np.equal.outer(np.array(names.observed), np.array(names.predicted))) & present
-    for name in dict.fromkeys(names.observed):
-        rows, slots = np.array(_where(names.observed, name)), np.array(_where(names.predicted, name), int)
-        if len(rows) * len(slots) > 1:
-            cost = _costs(names.form, observed, assemblage, rows, slots)
-            # Whichever side has fewer chooses, in its own order.
-            chosen = jnp.where(
-                present[slots].sum() >= len(rows),
-                _in_turn(cost, jnp.ones(len(rows), bool), present[slots]),
-                _in_turn(cost.T, present[slots], jnp.ones(len(rows), bool)).T,
-            )
-            pairs = pairs.at[np.ix_(rows, slots)].set(chosen)
+    for rows, slots in _solvi(names):
+        cost = _costs(names.form, observed, assemblage, rows, slots)
+        chosen = jax.vmap(_paired_limbs)(cost, present[slots])
+        pairs = pairs.at[rows[:, :, None], slots[:, None]].set(chosen)
     return pairs
+
+
+def _solvi(names: Names) -> list[list[np.ndarray]]:
+    """The rows and slots of each name that needs pairing. Those of one shape are stacked, to compile once."""
+    by_shape = defaultdict(list)
+    for name in dict.fromkeys(names.observed):
+        rows, slots = _where(names.observed, name), _where(names.predicted, name)
+        if len(rows) * len(slots) > 1:
+            by_shape[len(rows), len(slots)].append(rows + slots)
+    return [np.hsplit(np.array(places), [rows]) for (rows, _), places in by_shape.items()]
 
 
 def _costs(
     form: str, observed: Observed, assemblage: Assemblage, rows: np.ndarray, slots: np.ndarray
-) -> Array:
+) -> Float[Array, "name row slot"]:
     """The composition term of each pairing. A phase with no analysis goes by mode, or takes the largest."""
-    own = jax.tree.map(lambda leaf: leaf[rows, None], observed)
+    rows, slots = rows[:, :, None], slots[:, None]
+    own = jax.tree.map(lambda leaf: leaf[rows], observed)
     terms = compare_compositions(own, assemblage.composition[slots], own.present, form).terms.sum(axis=-1)
-    mode = 1.0 if observed.mode is None else fractions(observed.mode, observed.present)[rows, None]
+    mode = 1.0 if observed.mode is None else fractions(observed.mode, observed.present)[rows]
     return jnp.where(own.measured.any(axis=-1), terms, 1e20 * abs(assemblage.volume[slots] - mode))
+
+
+def _paired_limbs(cost: Float[Array, "row slot"], present: Bool[Array, " slot"]) -> Bool[Array, "row slot"]:
+    """Whichever side has fewer chooses, in its own order."""
+    every_row = jnp.ones(len(cost), bool)
+    by_rows = _in_turn(cost, every_row, present)
+    if len(cost) == 1:
+        return by_rows
+    return jnp.where(present.sum() >= len(cost), by_rows, _in_turn(cost.T, present, every_row).T)
 
 
 def _in_turn(

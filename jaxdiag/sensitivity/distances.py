@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxdiag._core.fusion import stored, total
 from jaxdiag._core.ordering import take
-from jaxdiag._core.sums import running_sum, safe_sqrt, stored, total
+from jaxdiag._core.sums import running_sum, safe_sqrt
 from jaxdiag.sensitivity.divergence import Divergence, jensen_shannon
 
 # The middle edge is a shade under a half, so that rounding does not decide which bin the median is in.

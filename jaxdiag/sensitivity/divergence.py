@@ -12,6 +12,8 @@ from jaxdiag._core.settings import kernel_settings
 Divergence = Callable[[Array, Array], Array]
 """An elementwise ``f(p, shift)`` that compares ``p`` with ``p + shift``; it is 0 and flat at no shift."""
 
+_SERIES_TERMS, _SMALL_SQUARE = 8, 1 / 64
+
 
 @kernel_settings()
 def jensen_shannon(p: Array, shift: Array) -> Array:
@@ -22,8 +24,12 @@ def jensen_shannon(p: Array, shift: Array) -> Array:
     m = p + shift / 2
     edge = 1 - float(jnp.finfo(m.dtype).eps)
     r = jnp.clip(shift / (2 * m), -edge, edge)
-    r = jnp.where(r < 0, -r, r)  # it is even in r, and this form of 2 artanh r keeps its digits above 0
-    return m * (jnp.log1p(-r * r) + r * jnp.log1p(2 * r / (1 - r))) / math.log(2)
+    by_logs = (1 + r) * jnp.log(1 + r) + (1 - r) * jnp.log(1 - r)
+    # Its series keeps the digits of a small r. ``log1p`` would too, at five times the cost of ``log``.
+    square, by_series = r * r, jnp.zeros_like(r)
+    for k in range(_SERIES_TERMS, 0, -1):
+        by_series = square * (by_series + 1 / (k * (2 * k - 1)))
+    return m * jnp.where(square < _SMALL_SQUARE, by_series, by_logs) / math.log(2)
 
 
 def curvature(divergence: Divergence, p: Array) -> Array:

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import by_draws_and_terms
 from jaxdiag._core.inputs import (
     as_draws,
     as_rows,
@@ -76,19 +77,14 @@ def power_scaling(
     return _power_scaling(draws, log_density, log_weights, divergence)
 
 
-def work_of(draws: Array, log_density: Array, **_: object) -> int:
-    """Sorting a variable costs about as much as four terms do."""
-    return draws.size * math.ceil(math.prod(log_density.shape[2:]) / 4)
-
-
-@partial(jit, static=("divergence",), work=work_of)
+@partial(jit, static=("divergence",), effort=by_draws_and_terms)
 def _power_scaling(
     draws: Array, log_density: Array, log_weights: Array | None, divergence: Divergence
 ) -> Sensitivity:
     return _scaled(draws, log_density, log_weights, divergence, {}, 0.0)[0]
 
 
-@partial(jit, work=work_of)
+@partial(jit, effort=by_draws_and_terms)
 def with_shares(
     draws: Array, log_density: Array, parts: Parts, threshold: float
 ) -> tuple[Sensitivity, Parts]:

@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
-from jaxdiag._core.effort import draws_in
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import (
     as_draws,
@@ -105,14 +105,14 @@ def power_weights(term: Array, exponent: Array, dtype: np.dtype) -> tuple[Array,
     return log_weights, nan_where(status, UNDEFINED, k), jnp.where(status == 0, tail_status, status)
 
 
-@partial(jit, static=("divergence",), work=draws_in)
+@partial(jit, static=("divergence",), effort=by_draws)
 def _weighted_distance(draws: Array, log_weights: Array, divergence: Divergence) -> Distance:
     clean, status = clean_log_weights(log_weights.ravel().astype(working_dtype(draws, log_weights)))
     result = _distances(draws, clean[None], status[None], divergence)
     return jax.tree.map(lambda field: field.reshape(draws.shape[2:]), result)
 
 
-@partial(jit, static=("divergence",), work=draws_in)
+@partial(jit, static=("divergence",), effort=by_draws)
 def _finite_step(draws: Array, log_density: Array, exponent: Array, divergence: Divergence) -> FiniteStep:
     dtype = working_dtype(draws, log_density)
     log_weights, k, status = jax.vmap(lambda term: power_weights(term, exponent, dtype))(as_rows(log_density))

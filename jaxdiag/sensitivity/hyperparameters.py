@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxdiag._core.compiled import jit, temporary_jit
-from jaxdiag._core.effort import draws_in
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.inputs import (
     as_log_values,
@@ -102,7 +102,7 @@ def _cuts_off(log_density: Callable[[Array], Array], flat: Float[Array, " h"]) -
     return lost.reshape(2, -1).any(axis=0)
 
 
-@partial(jit, static=("probabilities",), work=draws_in)
+@partial(jit, static=("probabilities",), effort=by_draws)
 def score_slopes(
     draws: Array,
     origin: Array,

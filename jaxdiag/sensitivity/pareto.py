@@ -10,12 +10,13 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import for_values
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.fusion import total
 from jaxdiag._core.inputs import as_log_values, clean_log_weights, real_array, working_dtype
 from jaxdiag._core.ordering import exact_order, sort_key, take
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import Status, flag, nan_where
-from jaxdiag._core.sums import total
 
 GOOD_PARETO_K, MAX_PARETO_K = 0.5, 0.7
 _SHORTEST_TAIL = 5
@@ -65,7 +66,7 @@ def pareto_smooth(log_weights: ArrayLike, *, tail: int | None = None) -> Smoothe
     return _pareto_smooth(as_log_values("log_weights", values, values, scalar=True), tail)
 
 
-@partial(jit, static=("tail",), work=lambda log_weights: log_weights.size)
+@partial(jit, static=("tail",), effort=lambda log_weights: for_values(log_weights.size))
 def _pareto_smooth(log_weights: Array, tail: int | None) -> SmoothedWeights:
     raw, status = clean_log_weights(log_weights.ravel().astype(working_dtype(log_weights)))
     smoothed, k, tail_status = smooth(raw, tail)
@@ -142,17 +143,22 @@ def _fit_generalised_pareto(
 ) -> tuple[Array, Array]:
     """Zhang and Stephens's posterior-mean fit to excesses whose largest is 1. Returns shape and scale."""
     n = used.sum(dtype=excess.dtype)
-    larger, smaller = jnp.pad(jnp.where(used, excess, 0.0), (0, excess.size % 2)).reshape(2, -1)
+    larger, smaller = jnp.pad(jnp.where(used, excess, 0.0), (0, -excess.size % 32)).reshape(2, -1)
     points = 30 + jnp.floor(jnp.sqrt(n))
     # Ties shorten the tail, and with it the grid; shapes stay static and the spare points are masked.
     j = jnp.arange(1, 31 + math.isqrt(excess.size), dtype=excess.dtype)
     grid = 1 + (1 - jnp.sqrt(points / (jnp.minimum(j, points) - 0.5))) / (3 * quartile)
 
+    moments = [(larger**power + smaller**power).sum() / (n * power) for power in (1, 2, 3)]
+
     def profile(theta: Array) -> tuple[Array, Array]:
-        theta = jnp.where(theta == 0, jnp.finfo(theta.dtype).eps, theta)  # the exponential limit
-        a, b = -theta * larger, -theta * smaller
-        shape = total(jnp.log1p(a + b + a * b)) / n  # of (1 + a)(1 + b), since the logs take most of the time
-        return shape, -shape / theta
+        # The logs take most of the time, so each is of two factors, and none is by ``log1p``.
+        shape = total(jnp.log((1 - theta * larger) * (1 - theta * smaller))) / n
+        # Near the exponential limit those would lose their digits, and a series takes over.
+        is_small = abs(theta) < float(jnp.finfo(theta.dtype).eps) ** 0.25
+        near, far = jnp.where(is_small, theta, 0.0), jnp.where(is_small, 1.0, theta)
+        scale = jnp.where(is_small, moments[0] + near * (moments[1] + near * moments[2]), -shape / far)
+        return -theta * scale, scale
 
     shapes, scales = jax.vmap(profile)(grid)
     posterior = jax.nn.softmax(-n * (jnp.log(scales) + shapes), where=j <= points)

@@ -12,13 +12,14 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
-from jaxdiag._core.effort import draws_in
+from jaxdiag._core.effort import by_draws, for_values
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.fusion import stored
 from jaxdiag._core.inputs import as_log_values, check_draws, is_traced, pooled, real_array, working_dtype
 from jaxdiag._core.ordering import fast_order, take, take_along, take_of_each
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, nan_where
-from jaxdiag._core.sums import running_sum, safe_sqrt, stored, weighted_sums
+from jaxdiag._core.sums import running_sum, safe_sqrt, weighted_sums
 from jaxdiag.sensitivity import summaries
 from jaxdiag.sensitivity.distances import Distances, cumulative, distances
 from jaxdiag.sensitivity.finite import power_weights, weight_shift
@@ -116,7 +117,7 @@ def power_sequence(
     return _power_sequence(draws, origin, log_density, powers - 1, summaries.as_probabilities(probabilities))
 
 
-@jit
+@partial(jit, effort=lambda log_density, exponents: for_values(log_density.size * exponents.size))
 def weights_at_powers(log_density: Float[Array, "chain draw"], exponents: Array) -> SmoothedWeights:
     """For the term raised to 1 plus each exponent."""
 
@@ -130,7 +131,7 @@ def weights_at_powers(log_density: Float[Array, "chain draw"], exponents: Array)
     return jax.vmap(at)(exponents)
 
 
-@partial(jit, static=("probabilities",), work=draws_in)
+@partial(jit, static=("probabilities",), effort=by_draws)
 def _power_sequence(
     draws: Array, origin: Array, log_density: Array, exponents: Array, probabilities: tuple[float, ...]
 ) -> PowerSequence:
@@ -139,7 +140,7 @@ def _power_sequence(
     return PowerSequence(weights, sets_first(posterior, draws.ndim - 2))
 
 
-@partial(jit, static=("probabilities",), work=draws_in)
+@partial(jit, static=("probabilities",), effort=by_draws)
 def _reweighted(
     draws: Array, origin: Array, log_weights: Array, probabilities: tuple[float, ...]
 ) -> Reweighted:
@@ -156,7 +157,7 @@ def sets_first(posterior: Reweighted, event_axes: int) -> Reweighted:
     return jax.tree.map(moved, posterior)
 
 
-@partial(jit, static=("probabilities",), work=draws_in)
+@partial(jit, static=("probabilities",), effort=by_draws)
 def under_each(
     draws: Array,
     origin: Array,
@@ -223,13 +224,13 @@ def _moments(
     """The mean and the sd, their errors, and the status of their tails. Each is shaped (2, variable, set)."""
     centre = jax.lax.stop_gradient(weighted_sums(x, weights))
     centred = x[:, None] - centre[..., None]
-    terms = stored(weights * centred), stored(weights * centred**2)
+    terms = stored(weights * centred * jnp.where(np.arange(2)[:, None, None, None] == 0, 1.0, centred))
     rests = left_out_sums(weights, chains)
-    sums = [left_out_sums(each, chains) for each in terms]
+    sums = left_out_sums(terms, chains)
     left_out = summaries.mean_and_sd(jnp.stack([jnp.broadcast_to(rests, sums[0].shape), *sums]))
     (mean, sd), errors = whole_and_error(left_out, rests)
 
     effective_share = jax.lax.stop_gradient(1 / (x.shape[-1] * (weights**2).sum(axis=-1)))
-    (of_mean, of_squares), status = unseen_tail(jnp.stack([abs(terms[0]), terms[1]]), effective_share)
+    (of_mean, of_squares), status = unseen_tail(abs(terms), effective_share)
     unseen = jnp.stack([of_mean, of_squares / (2 * jax.lax.stop_gradient(jnp.where(sd > 0, sd, 1.0)))])
     return jnp.stack([centre + mean, sd]), safe_sqrt(errors**2 + unseen**2), status

@@ -13,7 +13,8 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
-from jaxdiag._core.effort import draws_in
+from jaxdiag._core.effort import by_draws
+from jaxdiag._core.fusion import stored, total
 from jaxdiag._core.inputs import (
     as_rows,
     as_terms_and_weights,
@@ -25,7 +26,7 @@ from jaxdiag._core.inputs import (
 )
 from jaxdiag._core.ordering import fast_order, take, take_along
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
-from jaxdiag._core.sums import running_sum, stored, total
+from jaxdiag._core.sums import running_sum
 from jaxdiag.sensitivity import summaries
 from jaxdiag.sensitivity.jackknife import base_weights, left_out_sums, whole_and_error, with_error
 from jaxdiag.sensitivity.smooth_quantiles import Windows, has_density, left_out_slopes
@@ -130,7 +131,7 @@ def reshaped(result: Slope, statistic: tuple[int, ...], terms: tuple[int, ...]) 
     return Slope(result.estimate.reshape(statistic), *fields)
 
 
-@partial(jit, static=("probabilities",), work=draws_in)
+@partial(jit, static=("probabilities",), effort=by_draws)
 def _summary_slopes(
     draws: Array,
     origin: Array,

@@ -13,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdiag._core.fusion import stored, total
 from jaxdiag._core.ordering import take, take_along
-from jaxdiag._core.sums import dot, running_sum, stored, sums_before, total
+from jaxdiag._core.sums import dot, running_sum, sums_before
 from jaxdiag.sensitivity.jackknife import FAINT, batch_labels
 
 _LARGEST_GAP, _LONGEST_TIE = 0.35, 0.25  # as shares of the window about a quantile

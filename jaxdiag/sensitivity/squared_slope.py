@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdiag._core.blocks import unless_differentiated
+from jaxdiag._core.fusion import laid_out, stored, total, unless_differentiated
 from jaxdiag._core.inputs import pooled
 from jaxdiag._core.ordering import gaps_between, indices_in, put_along, sorted_levels, take, take_along
-from jaxdiag._core.sums import dot, laid_out, running_sum, stored, sums_before, total, weighted_sums
+from jaxdiag._core.sums import dot, running_sum, sums_before, weighted_sums
 from jaxdiag.sensitivity.divergence import Divergence, curvature
 
 Lanes = Float[Array, "... step lane"]

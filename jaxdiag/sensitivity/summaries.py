@@ -11,9 +11,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.fusion import stored
 from jaxdiag._core.inputs import check_draws, extremes, ramp, range_status, will_be_downcast
 from jaxdiag._core.precision import is_constant, relative_step, typical_value
-from jaxdiag._core.sums import safe_sqrt, stored
+from jaxdiag._core.sums import safe_sqrt
 
 PROBABILITIES = (0.05, 0.5, 0.95)
 

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.inputs import as_draws, as_rows, clean_variable, working_dtype
 from jaxdiag._core.precision import relative_step
 from jaxdiag._core.status import Status, any_member, flag, nan_where
@@ -37,7 +39,7 @@ def whiten(draws: ArrayLike) -> Whitened:
     return _whiten(as_draws(draws))
 
 
-@jit
+@partial(jit, effort=by_draws)
 def _whiten(draws: Array) -> Whitened:
     dtype = working_dtype(draws)
     rows, status = jax.vmap(lambda x: clean_variable(x, dtype))(as_rows(draws))

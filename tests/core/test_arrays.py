@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxdiag._core.blocks import map_blocks, map_variables
-from jaxdiag._core.ordering import exact_order, fast_order, sort_key, value_of
+from jaxdiag._core.ordering import exact_order, fast_order, largest_values, sort_key, value_of
 from jaxdiag._core.sums import in_batches, running_sum
 
 
@@ -24,6 +24,15 @@ def test_exact_order_holds_over_the_whole_range_of_a_dtype(rng, dtype, count):
     order, keys = jax.jit(lambda x: exact_order(sort_key(x)))(x)
     np.testing.assert_array_equal(order, np.argsort(x, kind="stable"))
     np.testing.assert_array_equal(value_of(keys), np.sort(x))
+
+
+@pytest.mark.parametrize(("size", "count"), [(30, 30), (700, 40), (4001, 200), (20_000, 1000)])
+@pytest.mark.parametrize("spread", [1.0, 1e-6, 0.0], ids=["apart", "crowded", "tied"])
+def test_the_largest_values_are_a_whole_sorts(rng, dtype, size, count, spread):
+    x = (1 + spread * rng.normal(size=(2, 3, size))).astype(dtype)
+    x[0, 0, ::1001] = 5  # which may all be in one group
+    found = jax.jit(largest_values, static_argnums=1)(x, count)
+    np.testing.assert_array_equal(found, np.sort(x)[..., ::-1][..., :count])
 
 
 @pytest.mark.parametrize("n", [1, 16, 17, 1000])

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxdiag import misfit
+from jaxdiag._core.compiled import only_compiling
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.settings import host_settings
 from jaxdiag._core.status import UNDEFINED, Status
@@ -138,6 +139,8 @@ def bayes_use(search: Search) -> str | None:
 
 def solve(search: Search) -> Inversion:
     problem, bayes = search.problem, bayes_use(search)
+    if search.is_interpolated:
+        _compile_ahead(search)
     nodes = scan.at_nodes(search)
     scanned = scan.within_ranges(search) if search.is_interpolated else nodes
     usable = scanned.within(problem) & np.isfinite(np.asarray(scanned.misfit.total))
@@ -166,6 +169,22 @@ def solve(search: Search) -> Inversion:
     result.status = Status(int(best.status))
     _add_uncertainty(result, fits, bayes)
     return result
+
+
+def _compile_ahead(search: Search) -> None:
+    """Each step's kernel compiles while the next is traced. Two short ones fill the wait for the longest."""
+    problem, bayes, options = search.problem, bayes_use(search), search.options
+    starts = np.tile(np.asarray(problem.low), (scan.STARTS, 1))
+    with only_compiling():
+        scan.scored(problem, starts)
+        for member in search.members:
+            details_at(member, starts[0])
+        misfit.fit(problem, starts, bayes=bayes)
+        misfit.influence(problem, starts[0], bayes=bayes)
+        if problem.is_likelihood and not search.grid.unmeasured:
+            misfit.posterior(problem, starts[:_RIVALS])
+        if options.refits:
+            misfit.refit(jax.random.key(options.seed), problem, starts[:2], options.refits, bayes=bayes)
 
 
 def _add_uncertainty(result: Inversion, fits: Fits, bayes: str | None) -> None:
@@ -208,9 +227,9 @@ def _distinct(fits: Fits, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """The best minimum and its rivals, to which a refit or the posterior may belong, and their ranks."""
     order = np.argsort(fits.rank, kind="stable")[: np.isfinite(np.asarray(fits.rank)).sum()]
     ranked = np.asarray(fits.parameters)[order]
-    shares, kept = np.asarray(problem.shares(ranked)), [0]
+    apart, kept = _APART * (np.asarray(problem.high) - np.asarray(problem.low)), [0]
     for at in range(1, len(ranked)):
-        if abs(shares[kept] - shares[at]).max(axis=1).min() > _APART:
+        if (abs(ranked[kept] - ranked[at]) > apart).any(axis=1).all():
             kept.append(at)
     return ranked[kept[:_RIVALS]], np.asarray(fits.rank)[order][kept[:_RIVALS]]
 

@@ -4,13 +4,14 @@ Particles start all over the phases' field, and the posterior's power rises from
 such as that of water beyond saturation, as well as a narrow peak.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
-from scipy import optimize
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import for_many_calls
 from jaxdiag._core.status import Status
 from jaxdiag.misfit import Posterior, Problem
 
@@ -52,6 +53,8 @@ def posterior(problem: Problem, field: np.ndarray, best: np.ndarray, seed: int) 
 def _largest_rise(logs: np.ndarray, most: float) -> float:
     """The rise in power that leaves half of the particles effective."""
 
+    from scipy import optimize  # it is slow to import, and only a stack needs it
+
     def excess(rise: float) -> float:
         weights = np.exp(rise * (logs - logs.max()))
         return weights.sum() ** 2 / (weights @ weights) - len(logs) / 2
@@ -80,6 +83,6 @@ def _log_density(problem: Problem, points: np.ndarray) -> np.ndarray:
     return np.where(is_within, np.add(*jax.device_get(_log_terms(problem, points))), -np.inf)
 
 
-@jit
+@partial(jit, effort=for_many_calls)
 def _log_terms(problem: Problem, points: Any) -> tuple[Any, Any]:
     return jax.vmap(problem.log_prior)(points), jax.vmap(problem.log_likelihood)(points)

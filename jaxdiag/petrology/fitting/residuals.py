@@ -1,12 +1,14 @@
 """A fit's observed and predicted values at one point, and their slopes there."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import for_few_calls
 from jaxdiag.misfit import Misfit, Observed, Predicted, Scoring, score, terms
 from jaxdiag.misfit.observations import as_predicted
 from jaxdiag.petrology.comparison import Comparison, Model, Search
@@ -34,7 +36,7 @@ def details_at(comparison: Comparison, place: Any) -> Details:
     return jax.device_get(_compared(comparison.model, comparison.problem.scoring, place))
 
 
-@jit
+@partial(jit, effort=for_few_calls)
 def _compared(model: Model, scoring: Scoring, place: Any) -> Details:
     observed = model.observed
     predicted: Any = as_predicted(model.predicted(place), observed)

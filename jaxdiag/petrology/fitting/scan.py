@@ -1,19 +1,20 @@
 """The misfit everywhere, since a missed phase is a step that no gradient can see."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import ndimage
 
 from jaxdiag._core.blocks import padded_blocks
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import for_many_calls
 from jaxdiag.misfit import Misfit, Problem
 from jaxdiag.petrology.comparison import Search
 
 BLOCK = 2048
 _POINTS = 40_000
-_STARTS = 16
+STARTS = 16
 
 
 class Scan(NamedTuple):
@@ -62,7 +63,7 @@ def within_ranges(search: Search) -> Scan:
     return scored(problem, np.stack(np.meshgrid(*fine, indexing="ij"), axis=-1))
 
 
-@jit
+@partial(jit, effort=for_many_calls)
 def _block(problem: Problem, places: Any, conditions: Any) -> tuple[Misfit, Any]:
     return jax.vmap(problem.misfit)(places), jax.vmap(problem.log_prior)(conditions)
 
@@ -80,6 +81,14 @@ def scored(problem: Problem, points: np.ndarray, places: np.ndarray | None = Non
 def best_minima(values: np.ndarray) -> np.ndarray:
     """Starts: the lowest local minima, and then the lowest other points. Forbidden ones are +inf."""
     lowest = np.argsort(values, axis=None, kind="stable")[: np.isfinite(values).sum()]
-    is_minimum = (values == ndimage.minimum_filter(values, 3, mode="nearest")).ravel()
-    chosen = list(dict.fromkeys([*lowest[is_minimum[lowest]][: _STARTS - 4], *lowest[:_STARTS]]))
-    return np.resize(chosen[:_STARTS], _STARTS)
+    is_minimum = (values == _least_nearby(values)).ravel()
+    chosen = list(dict.fromkeys([*lowest[is_minimum[lowest]][: STARTS - 4], *lowest[:STARTS]]))
+    return np.resize(chosen[:STARTS], STARTS)
+
+
+def _least_nearby(values: np.ndarray) -> np.ndarray:
+    """Of each point and its neighbours. SciPy's filter would take a fifth of a second to import."""
+    least = np.pad(values, 1, mode="edge")
+    for axis in range(values.ndim):
+        least = np.minimum.reduce([least.take(range(at, at + values.shape[axis]), axis) for at in range(3)])
+    return least

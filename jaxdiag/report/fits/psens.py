@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import Names, listing
 from jaxdiag.io.fits.groups import SAMPLE_DIMS
@@ -109,7 +110,7 @@ def _alphas(delta: float) -> np.ndarray:
     return np.array([1 / (1 + delta), 1 + delta])
 
 
-@jit
+@partial(jit, effort=by_draws)
 def _both_steps(draws: Any, total: Any, alphas: Any) -> tuple[Any, Any, Any]:
     steps = jax.vmap(lambda alpha: finite_step(draws, total, alpha=alpha))(alphas)
     return (

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 
 from jaxdiag._core.errors import InputError
 from jaxdiag.io.rocks.table.amounts import averaged
@@ -56,7 +54,7 @@ def _alike(rows: list[Phase], formula: bool) -> Iterator[list[int]]:
                 f"a row of {rows[0].name!r} totals only {totals.min():.3g}. If it holds one sd, label it sd."
             )
         steps = table / (_SAME_FORMULA if formula else _SAME_OXIDES * np.maximum(totals, 1e-300))
-        labels = connected_components(cdist(steps, steps, "chebyshev") < 1)[1]
+        labels = _linked(steps)
     groups = [np.array(analysed)[labels == label].tolist() for label in np.unique(labels)]
     if len(groups) == 1 and len(analysed) > 1 and len(bare) == 1:
         yield sorted(groups[0] + bare)
@@ -93,3 +91,11 @@ def _mean_phase(rows: list[Phase], by_mass: bool, formula: bool) -> Phase:
             key for key in dict.fromkeys(k for x in spots for k in x.not_analysed) if key not in oxides
         ],
     )
+
+
+def _linked(points: np.ndarray) -> np.ndarray:
+    """A label for each group of points that steps of under 1 in every column can join."""
+    from scipy.sparse.csgraph import connected_components  # slow to import, and only spots need them
+    from scipy.spatial.distance import cdist
+
+    return connected_components(cdist(points, points, "chebyshev") < 1)[1]

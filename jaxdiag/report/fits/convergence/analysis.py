@@ -107,7 +107,7 @@ class ConvergenceAnalysis:
         self._by = by
         members = None if superchains is None else as_members(superchains, *fit.size)
         self._kernels = _Kernels(are_many_and_short(*fit.size), estimators, members)
-        blocks = Blocks.of(fit, self.selection, mesh, cost=4)
+        blocks = Blocks.of(fit, self.selection, mesh, cost=2)
         blocks.compile_ahead(self._kernels, guide)
         self.of_slab = partial(_of_slab, blocks, self._kernels, guide)
 

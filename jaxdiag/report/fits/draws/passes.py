@@ -18,8 +18,6 @@ from jaxdiag.parallel import Kernel, block_width, joined, over_variables
 from jaxdiag.report.fits.draws.elements import Selection
 from jaxdiag.report.fits.draws.fit import Fit
 
-_SMALL_BLOCKS = 8  # in one of the usual width
-
 
 class Analysis(Protocol):
     """A report in the making. ``of_slab`` may be sent to another process, so it holds no open file."""
@@ -59,10 +57,10 @@ class Blocks:
 
     @staticmethod
     def of(fit: Fit, selection: Selection, mesh: Mesh | None = None, *, cost: int = 1) -> "Blocks":
-        """``cost`` is that of a variable, in sensitivities. A small job has narrow blocks, to pad little."""
+        """``cost`` narrows the blocks of a kernel that is so slow that padding would matter."""
         draws = math.prod(fit.size)
         job = job_size(draws * len(selection.names))
-        width = block_width(draws) // max(cost, _SMALL_BLOCKS if is_small(job) else 1)
+        width = min(block_width(draws) // cost, block_width(draws, small=is_small(job)))
         return Blocks(fit.size, max(1, width), job, mesh)
 
     def compile_ahead(self, kernel: Kernel, *shared: Any) -> None:

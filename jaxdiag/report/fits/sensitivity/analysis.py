@@ -91,7 +91,7 @@ class SensitivityAnalysis:
             if names:
                 self._part_names[component], parts[place] = names, values
         shared = np.stack(list(self._totals.values()), axis=-1), parts, self._threshold
-        blocks = Blocks.of(fit, self.selection, mesh, cost=1)
+        blocks = Blocks.of(fit, self.selection, mesh)
         blocks.compile_ahead(with_shares, *shared)
         self.of_slab = partial(_of_slab, blocks, shared, self._totals.get("likelihood"))
 

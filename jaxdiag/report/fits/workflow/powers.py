@@ -27,7 +27,7 @@ from jaxdiag.sensitivity.sequence import Reweighted, sets_first, under_each, wei
 from jaxdiag.sensitivity.summaries import PROBABILITIES, as_probabilities
 
 ALPHAS = (0.5, 2 / 3, 0.8, 1.0, 1.25, 1.5, 2.0)
-_COST = 16
+_COST = 8
 _NO_MODEL = "Moment matching needs the model: a NumPyro MCMC, model= for PyMC, or a jd.io.PytreeRun."
 _BOUNDED = "Moment matching cannot move these draws: the density has a bound, or is not finite, near them."
 
@@ -81,10 +81,19 @@ def _points(
         parts = jax.device_get([weights_at_powers(total, np.array(powers) - 1) for total in totals.values()])
     weights = joined(parts)
     kernel = partial(_under_each, probabilities)
-    posteriors = sets_first(blocks.run(kernel, draws, weights.log_weights, weights.status), 1)
+    labels = list(itertools.product(totals, powers))
+    # Every component's power of 1 is the posterior itself, which is summarised once.
+    sources = [powers.index(1) if alpha == 1 else place for place, (_, alpha) in enumerate(labels)]
+    distinct, shared = np.unique(sources, return_inverse=True)
+    found = blocks.run(kernel, draws, weights.log_weights[distinct], weights.status[distinct])
     return [
-        Point(component, alpha, *jax.tree.map(itemgetter(place), (weights, posteriors)))
-        for place, (component, alpha) in enumerate(itertools.product(totals, powers))
+        Point(
+            component,
+            alpha,
+            jax.tree.map(itemgetter(place), weights),
+            jax.tree.map(itemgetter(row), sets_first(found, 1)),
+        )
+        for place, ((component, alpha), row) in enumerate(zip(labels, shared, strict=True))
     ]
 
 

@@ -13,6 +13,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.settings import host_settings
 from jaxdiag._core.text import Names, listing, printable
 from jaxdiag.report.display.base import Readable
@@ -137,7 +138,7 @@ def slopes(
     return SlopeReport(slope_table(parts, list(totals)), chains, length, scaled=choice.scaled)
 
 
-@partial(jit, static=("probabilities",))
+@partial(jit, static=("probabilities",), effort=by_draws)
 def _by_variable(draws: Any, terms: Any, probabilities: tuple[float, ...]) -> SummarySlopes:
     return _with_quantiles_swapped(summary_slopes(draws, terms, probabilities=probabilities))
 

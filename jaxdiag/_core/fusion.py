@@ -1,0 +1,68 @@
+"""Steer how XLA fuses a kernel. None of this changes a value."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+
+def is_early_cpu() -> bool:
+    """JAX 0.10 drops its barriers before it fuses for a CPU, and gives a sort one core."""
+    return jax.default_backend() == "cpu" and jax.__version_info__ < (0, 11)
+
+
+def stored(values: Array) -> Array:
+    """The same values, which XLA must write out once.
+
+    Left alone, it hands a sum to a library with all the arithmetic that feeds it, which then takes many more
+    passes and fusions.
+    """
+    return jax.lax.optimization_barrier(values)
+
+
+def laid_out(transposed: Array) -> Array:
+    """Stored in the order of its axes. XLA would skip a transposition, and stride over the values after."""
+    if is_early_cpu():  # a branch that it cannot foresee is a barrier that it keeps
+        return jax.lax.cond(stored(jnp.bool(True)), lambda: transposed, partial(jnp.zeros_like, transposed))
+    return stored(transposed.ravel()).reshape(transposed.shape)
+
+
+def total(values: Float[Array, "... n"]) -> Float[Array, "..."]:
+    """The sum along the last axis, of values that take more than a step to compute."""
+    return stored(values).sum(axis=-1)
+
+
+def anywhere(condition: Bool[Array, "..."]) -> Bool[Array, ""]:
+    """``any``, as a sum of floats, which XLA hands to a library and need not compile."""
+    return condition.astype(jnp.float32).sum() > 0
+
+
+@jax.custom_jvp
+def unless_differentiated(quick: Array, plain: Array) -> Array:
+    """One value by two ways: a quick one with no cheap gradient, and one that is computed only for that."""
+    return quick
+
+
+unless_differentiated.defjvp(lambda values, tangents: (values[1], tangents[1]))
+
+
+@jax.custom_jvp
+def quotient(top: Array, bottom: Array) -> Array:
+    """``top / bottom``, whose derivatives of every order share one more division. Each costs a fusion."""
+    return top / bottom
+
+
+@quotient.defjvp
+def _slope_of_quotient(values: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    ratio = quotient(*values)
+    return ratio, (tangents[0] - ratio * tangents[1]) * reciprocal(values[1])
+
+
+@jax.custom_jvp
+def reciprocal(x: Array) -> Array:
+    """``1 / x``, whose derivatives need no division."""
+    return 1 / x
+
+
+reciprocal.defjvps(lambda tangent, inverse, _: -tangent * inverse * inverse)
