@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.fusion import reciprocal
+from jaxdiag._core.fusion import quotient, reciprocal
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag.petrology.grids import Grid, check_size
 
@@ -116,23 +116,22 @@ def interpolate(cells: Cells, pressure: Any, temperature: Any, *unmeasured: Any)
         )
     cell, across, within = zip(*map(locate, axes, values), strict=True)
     corners = jax.tree.map(lambda table: table[cell], cells.corners)
-    weights = [math.prod(sides) for sides in product(*((1 - share, share) for share in across))]
+    is_upper = np.array(list(product((False, True), repeat=len(axes)))).T
+    weights: Any = math.prod(
+        jnp.where(upper, share, 1 - share) for upper, share in zip(is_upper, across, strict=True)
+    )
     failed = jnp.isnan(corners.volume[:, 0])
-    defined = jnp.stack(within).all() & ~(failed & (jnp.stack(weights) > 0)).any()
+    defined = jnp.stack(within).all() & ~(failed & (weights > 0)).any()
 
     def modes(table: Array) -> Array:
-        blend = sum(
-            w * jnp.where(bad, 0.0, corner) for w, bad, corner in zip(weights, failed, table, strict=True)
-        )
+        blend = (weights[:, None] * jnp.where(failed[:, None], 0.0, table)).sum(axis=0)
         return jnp.where(defined, blend, jnp.nan)
 
     kept = corners.composition.shape[1]
-    shares = [jnp.where(corner > 0, w, 0.0) for w, corner in zip(weights, corners.volume, strict=True)]
-    presence: Any = sum(shares)
-    scale = reciprocal(jnp.where(presence > 0, presence, 1.0))[:kept]
-    composition: Any = sum(
-        (w[:kept] * scale)[:, None] * corner for w, corner in zip(shares, corners.composition, strict=True)
-    )
+    shares = jnp.where(corners.volume > 0, weights[:, None], 0.0)
+    presence = shares.sum(axis=0)
+    scale = reciprocal(jnp.where(presence > 0, presence, 1.0))
+    composition = ((shares * scale)[:, :kept, None] * corners.composition).sum(axis=0)
     mass = None if corners.mass is None else modes(corners.mass)
     return Assemblage(modes(corners.volume), mass, composition, presence)
 
@@ -143,4 +142,5 @@ def locate(axis: Array, value: Any) -> tuple[Array, Array, Array]:
     within = (value >= axis[0]) & (value <= axis[-1])
     value = jnp.where(within, value, axis[0])
     cell = jax.lax.argmax(axis[1:].at[-1].set(jnp.inf) > value, 0, jnp.int32)
-    return cell, (value - axis[cell]) / (axis[cell + 1] - axis[cell]), within
+    lower, upper = jax.lax.dynamic_slice_in_dim(axis, cell, 2)
+    return cell, quotient(value - lower, upper - lower), within

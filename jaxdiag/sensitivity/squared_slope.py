@@ -114,7 +114,7 @@ def shares_of(
     at_gaps = jnp.stack(_running_sums(x, slope[None])[0], axis=-2)[0] * x.gaps * bend
     at_draws = running_sum(_out_of_lanes(at_gaps, x.size), reverse=True)
     gradient = put_along(at_draws, _out_of_lanes(x.order, x.size))
-    return dot(gradient, parts.T) * (math.log(2) / x.size) / dot(gradient, slope[:, None])
+    return dot(parts, gradient.T).T * (math.log(2) / x.size) / dot(gradient, slope[:, None])
 
 
 def _running_sums(x: Sorted, slopes: Float[Array, "term n"]) -> tuple[list[Array], list[Array]]:

@@ -14,6 +14,7 @@ import xarray as xr
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import listing
+from jaxdiag.io.fits.chunks import with_threaded_reads
 from jaxdiag.io.fits.groups import USED_GROUPS, has_draws, is_zarr
 
 _MOST_GIB, _MOST_GIB_IN_SLABS = 64, 4096
@@ -65,7 +66,10 @@ def _opened(path: Path, stack: ExitStack) -> dict[str, xr.Dataset]:
             groups = xr.open_groups(store, engine="zarr", **options)
         # A store keeps no order, and lists its arrays in another each time.
         groups = {name: group[sorted(map(str, group.variables))] for name, group in groups.items()}
-    return {name.lstrip("/"): stack.enter_context(group) for name, group in groups.items()}
+    groups = {name.lstrip("/"): stack.enter_context(group) for name, group in groups.items()}
+    if not is_zarr(path):
+        with_threaded_reads(path, groups, stack)
+    return groups
 
 
 def _with_posterior(path: Path, groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:

@@ -110,7 +110,7 @@ def batch(
         try:
             with lazily(data) as opened:
                 fit = open_fit(opened, var_names, model=model, prior=prior, likelihood=likelihood)
-                with job_of(len(fits) * sum(x.size for x in fit.posterior.data_vars.values())):
+                with job_of(len(fits) * sum(x.size for x in fit.posterior.variables.values())):
                     row.update(_findings(fit, scaling, var_names=var_names, mesh=mesh))
         except Exception as error:  # whatever is wrong with one fit, the others are still wanted
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

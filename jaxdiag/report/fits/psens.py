@@ -17,7 +17,7 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import Names, listing
 from jaxdiag.io.fits.groups import SAMPLE_DIMS
 from jaxdiag.parallel import joined, over_variables
-from jaxdiag.report.fits.draws.by_name import names_in, select_coords, select_names
+from jaxdiag.report.fits.draws.by_name import arrays_in, names_in, select_coords, select_names
 from jaxdiag.report.fits.draws.elements import as_floats, whole
 from jaxdiag.report.fits.draws.fit import lazily, open_fit
 from jaxdiag.report.fits.draws.slabs import Piece, check_real_draws, event_dims, event_shape, is_on_dask
@@ -86,7 +86,7 @@ def psens(
 
         attrs = {} if delta is None else _pareto_attrs(total, delta)
         function = partial(_values_and_status, total, delta)
-        if dask_kwargs and is_on_dask(list(posterior.data_vars.values())):
+        if dask_kwargs and is_on_dask(list(arrays_in(posterior).values())):
             return _labelled(_lazy(function, posterior, dask_kwargs), posterior, attrs)
         selection = whole(posterior, names_in(posterior))
         values, status = joined(list(selection.each_slab(function, posterior)))
@@ -136,7 +136,7 @@ def _pareto_attrs(total: np.ndarray, delta: float) -> dict[str, float]:
 
 def _lazy(function: Callable[..., Any], posterior: xr.Dataset, options: Mapping[str, Any]) -> Iterator[Any]:
     options = {"dask": "parallelized", "output_dtypes": [float], **options}
-    for variable in posterior.data_vars.values():
+    for variable in arrays_in(posterior).values():
         check_real_draws(variable)
         whole_draws = variable.variable.chunk(
             dict.fromkeys(SAMPLE_DIMS, -1) | dict.fromkeys(event_dims(variable), "auto")
@@ -151,7 +151,7 @@ def _of_chunk(function: Callable[..., Any], name: str, values: Any) -> np.ndarra
 
 
 def _by_variable(values: np.ndarray, posterior: xr.Dataset) -> list[np.ndarray]:
-    shapes = [event_shape(variable) for variable in posterior.data_vars.values()]
+    shapes = [event_shape(variable) for variable in arrays_in(posterior).values()]
     return list(map(np.reshape, np.split(values, np.cumsum(list(map(math.prod, shapes)))[:-1]), shapes))
 
 
@@ -164,6 +164,6 @@ def _warn_of_undefined(names: list[str], status: np.ndarray) -> None:
 def _labelled(arrays: Iterable[Any], posterior: xr.Dataset, extra_attrs: dict[str, float]) -> xr.Dataset:
     variables = {
         name: (event_dims(variable), values, variable.attrs | extra_attrs)
-        for (name, variable), values in zip(posterior.data_vars.items(), arrays, strict=True)
+        for (name, variable), values in zip(arrays_in(posterior).items(), arrays, strict=True)
     }
     return xr.Dataset(variables, posterior.drop_dims(SAMPLE_DIMS).coords, dict(posterior.attrs))

@@ -1,7 +1,7 @@
 """Pick variables by name and elements by coordinate, with ArviZ's conventions."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import xarray as xr
@@ -9,9 +9,20 @@ import xarray as xr
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import Names, as_names, check_known, listing, suggestion
 
+_AT_ONCE = 64
+
 
 def names_in(dataset: xr.Dataset) -> list[str]:
     return list(map(str, dataset.data_vars))
+
+
+def arrays_in(dataset: xr.Dataset, names: Iterable[str] | None = None) -> dict[str, xr.DataArray]:
+    """All of its variables, or some. xarray goes through every one to give each, so these come in groups."""
+    chosen = names_in(dataset) if names is None else list(names)
+    if len(chosen) < _AT_ONCE:
+        return {name: dataset[name] for name in chosen}
+    groups = (dataset[chosen[at : at + _AT_ONCE]] for at in range(0, len(chosen), _AT_ONCE))
+    return {str(name): array for group in groups for name, array in group.data_vars.items()}
 
 
 def select_names(

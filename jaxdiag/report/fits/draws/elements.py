@@ -18,7 +18,7 @@ from jaxdiag._core.precision import widened
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, as_names, suggestion
 from jaxdiag.parallel import block_width
-from jaxdiag.report.fits.draws.by_name import names_in, select_names
+from jaxdiag.report.fits.draws.by_name import arrays_in, names_in, select_names
 from jaxdiag.report.fits.draws.slabs import Piece, Result, each_slab, event_dims, event_shape, is_on_dask
 
 
@@ -73,7 +73,7 @@ class Selection:
         progress: Progress = silent,
     ) -> Iterator[Result]:
         """``function`` of such draws, for as many elements at a time as will keep the devices busy."""
-        variables, kept = [posterior[name] for name in self.variables], None
+        variables, kept = list(arrays_in(posterior, self.variables).values()), None
         if not self.names:
             raise InputError("The selected posterior variables have no elements.")
         if mesh is not None and is_on_dask(variables):
@@ -97,8 +97,9 @@ class Selection:
 
 
 def whole(posterior: xr.Dataset, variables: list[str]) -> Selection:
+    arrays = arrays_in(posterior, variables).values()
     return Selection(
-        variables, slice(None), [e for name in variables for e in element_names(posterior[name])]
+        variables, slice(None), [element for array in arrays for element in element_names(array)]
     )
 
 
@@ -110,7 +111,7 @@ def select(posterior: xr.Dataset, asked: Names | None) -> Selection:
         return whole(posterior, variables)
     chosen = [_find(posterior, name) for name in asked]
     variables = as_names(variable for variable, _ in chosen)
-    names = [element for name in variables for element in element_names(posterior[name])]
+    names = whole(posterior, variables).names
     wanted = {element for _, elements in chosen for element in elements}
     columns = [column for column, name in enumerate(names) if name in wanted]
     return Selection(variables, columns, [names[column] for column in columns])

@@ -93,10 +93,9 @@ class Fit:
         """The variables that are known to be parameters: by a mark, or because they have a prior term."""
         terms = names_in(self.log_densities.get("log_prior", xr.Dataset()))
         owners = set(map(variable_of, terms))
+        variables = self.posterior.variables
         return {
-            str(n)
-            for n, variable in self.posterior.data_vars.items()
-            if n in owners or SAMPLED in variable.attrs
+            name for name in names_in(self.posterior) if name in owners or SAMPLED in variables[name].attrs
         }
 
     def terms(self, group: str) -> xr.Dataset:

@@ -15,6 +15,7 @@ import xarray as xr
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag.io.fits.groups import SAMPLE_DIMS
+from jaxdiag.report.fits.draws.by_name import arrays_in
 
 SLAB_VALUES = 2**22
 _DRAWS_IN_A_SHORT_FIT = 2**14
@@ -52,8 +53,8 @@ def event_shape(variable: xr.DataArray) -> tuple[int, ...]:
 def float_variables(posterior: xr.Dataset) -> dict[str, xr.DataArray]:
     """Those that hold continuous draws of at least one element."""
     return {
-        str(name): variable
-        for name, variable in posterior.data_vars.items()
+        name: variable
+        for name, variable in arrays_in(posterior).items()
         if variable.dtype.kind == "f" and variable.size and set(SAMPLE_DIMS) <= set(variable.dims)
     }
 
@@ -84,6 +85,8 @@ def sample_values(variable: xr.DataArray, where: dict[str, Any] | None = None) -
 def some_elements(variable: xr.DataArray, positions: np.ndarray) -> np.ndarray:
     """A few elements by their place in C order, shaped (pooled draw, element)."""
     pooled = variable.sizes["chain"] * variable.sizes["draw"]
+    if not event_dims(variable) and len(positions) == 1:  # with no copy, as there may be thousands
+        return sample_values(variable).reshape(pooled, 1)
     if variable.size <= SLAB_VALUES or not event_dims(variable):
         return sample_values(variable).reshape(pooled, -1)[:, positions]
     places = zip(*np.unravel_index(positions, event_shape(variable)), strict=True)

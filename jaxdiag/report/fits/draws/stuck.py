@@ -7,6 +7,7 @@ import xarray as xr
 
 from jaxdiag._core.precision import is_constant, relative_step
 from jaxdiag._core.status import Status
+from jaxdiag.report.fits.draws.by_name import arrays_in
 from jaxdiag.report.fits.draws.elements import element_names, whole
 from jaxdiag.report.fits.draws.fit import Fit
 from jaxdiag.report.fits.draws.slabs import event_shape, sample_values
@@ -16,8 +17,7 @@ def stuck_among(fit: Fit, names: list[str], status: Any) -> set[str]:
     """Of the rows that a kernel found constant, those that should have moved."""
     constant = {names[i] for i in np.flatnonzero(status & Status.CONSTANT)}
     stuck: set[str] = set()
-    for name in fit.sampled() if constant else ():
-        variable = fit.posterior[name]
+    for name, variable in arrays_in(fit.posterior, fit.sampled() if constant else ()).items():
         if (own := constant.intersection(element_names(variable))) and (
             _every_element_is_free(variable) or not moves(fit.posterior[[name]])
         ):
@@ -38,7 +38,9 @@ def _every_element_is_free(variable: xr.DataArray) -> bool:
 
 def moves(posterior: xr.Dataset) -> bool:
     """Whether anything varies by more than rounding."""
-    numeric = [n for n, v in posterior.data_vars.items() if "draw" in v.dims and v.dtype.kind not in "cmMOSU"]
+    numeric = [
+        n for n, v in arrays_in(posterior).items() if "draw" in v.dims and v.dtype.kind not in "cmMOSU"
+    ]
     return any(whole(posterior, list(map(str, numeric))).each_slab(_any_varies, posterior))
 
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import suggestion
+from jaxdiag.report.fits.draws.by_name import arrays_in
 from jaxdiag.report.fits.draws.slabs import sample_values
 
 
@@ -42,9 +43,7 @@ def draws_for(
 
     It takes one draw or, if ``pooled``, all of them and their weights.
     """
-    numeric = {
-        str(n): v for n, v in posterior.data_vars.items() if "draw" in v.dims and v.dtype.kind in "biuf"
-    }
+    numeric = {n: v for n, v in arrays_in(posterior).items() if "draw" in v.dims and v.dtype.kind in "biuf"}
     draws = {
         n: sample_values(v).astype(np.float64 if v.dtype.kind == "f" else v.dtype) for n, v in numeric.items()
     }

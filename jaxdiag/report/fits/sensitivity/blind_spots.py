@@ -7,6 +7,7 @@ import xarray as xr
 
 from jaxdiag.io.fits.roles import VARIABLE
 from jaxdiag.io.fits.stan_terms import is_stan_term, variable_of
+from jaxdiag.report.fits.draws.by_name import arrays_in
 from jaxdiag.report.fits.draws.elements import element_names
 from jaxdiag.report.fits.draws.fit import Fit
 from jaxdiag.report.fits.sensitivity.bounds import Shape, is_even
@@ -57,11 +58,12 @@ def find_blind_spots(
     shaped = {names[i]: int(shapes[i]) for i in np.flatnonzero(shapes)}
     if not shaped:
         return BlindSpots(even, set(), scaled.mismatched)
-    group_level = {terms[name].attrs.get(VARIABLE, name) for name in scaled.hierarchical}
+    group_level = {terms.variables[name].attrs.get(VARIABLE, name) for name in scaled.hierarchical}
     sampled, pressed = fit.sampled(), set()
     says_which = bool(sampled) and not any(map(is_stan_term, scaled.terms))
-    for name in set(map(str, fit.posterior.data_vars)) - group_level - set(scaled.hierarchical):
-        elements = element_names(fit.posterior[name])
+    top_level = set(map(str, fit.posterior.data_vars)) - group_level - set(scaled.hierarchical)
+    for name, variable in arrays_in(fit.posterior, top_level).items():
+        elements = element_names(variable)
         signs = _signs_of_a_bound(name in sampled, says_which, len(elements))
         even |= {element for element in elements if shaped.get(element, 0) & Shape.EVEN}
         pressed |= {element for element in elements if shaped.get(element, 0) & signs}

@@ -42,9 +42,17 @@ def parts_of(choice: Choice, component: str, total: np.ndarray) -> Parts:
         parts = _adding_up_to(total, parts)
     if has_total and parts:
         parts[TOTALS[group]] = total - sum(parts.values())
-    values = np.array(list(parts.values())).reshape(len(parts), total.size)
-    values -= values.mean(axis=-1, keepdims=True)
+    values = _aligned((len(parts), total.size))
+    for row, part in zip(values, parts.values(), strict=True):
+        row[:] = part.ravel() - part.mean()
     return Parts(list(parts), values)
+
+
+def _aligned(shape: tuple[int, int]) -> np.ndarray:
+    """An empty array that starts on a multiple of 64 bytes, so that JAX uses it on a CPU without a copy."""
+    size = shape[0] * shape[1]
+    room = np.empty(size + 8)
+    return room[-room.ctypes.data % 64 // room.itemsize :][:size].reshape(shape)
 
 
 def _adding_up_to(total: np.ndarray, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -79,12 +79,17 @@ def check_enough_draws(fit: Fit) -> None:
 def _as_asked(sums: Sums, asked: list[str] | None) -> Scaled:
     sums.terms = with_elements(sums.terms, sums.group, asked)
     chosen = choose_terms(sums.terms, sums.group, asked)
-    return Scaled(chosen, left_out=[name for name in names_in(sums.terms) if name not in chosen])
+    return Scaled(chosen, left_out=_others(names_in(sums.terms), chosen))
+
+
+def _others(names: list[str], taken: list[str]) -> list[str]:
+    gone = set(taken)
+    return [name for name in names if name not in gone]
 
 
 def _without(scaled: Scaled, names: list[str]) -> Scaled:
     """If that would leave no term, the ones that were saved are the ones meant."""
-    kept = [name for name in scaled.terms if name not in names]
+    kept = _others(scaled.terms, names)
     return replace(scaled, terms=kept, left_out=scaled.left_out + names) if kept else scaled
 
 
@@ -97,7 +102,7 @@ def _likelihood(sums: Sums, asked: list[str] | None, remainder: Remainder) -> Sc
 
 
 def _prior(sums: Sums, asked: list[str] | None, remainder: Remainder, fit: Fit) -> Scaled:
-    tested = [name for name in choose_terms(sums.terms, sums.group, None) if name not in remainder.missaved]
+    tested = _others(choose_terms(sums.terms, sums.group, None), remainder.missaved)
     kinds = classify(sums.terms[tested], fit.posterior) if asked is None else PriorKinds()
     if remainder.values is not None:
         for name in remainder.missaved or [UNSAVED]:

@@ -13,6 +13,7 @@ import xarray as xr
 from jaxdiag.io.fits.roles import CONDITIONAL, HIERARCHICAL, PRIOR, ROLE
 from jaxdiag.io.fits.stan_terms import is_stan_term
 from jaxdiag.io.runs.offsets import are_multipliers
+from jaxdiag.report.fits.draws.by_name import arrays_in
 from jaxdiag.report.fits.draws.slabs import float_variables
 from jaxdiag.report.fits.terms import centred, non_centred
 from jaxdiag.report.fits.terms.saved_priors import Draws, SavedPrior
@@ -40,8 +41,9 @@ class PriorKinds:
 def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
     kinds, model = PriorKinds(), _Model(terms, posterior)
     unmarked = _sort_marked(model, kinds)
-    independent = [prior for prior in unmarked if centred.depends_on_itself_alone(prior.examples)]
-    dependent = [prior for prior in unmarked if prior not in independent]
+    is_alone = {prior: centred.depends_on_itself_alone(prior.examples) for prior in unmarked}
+    independent = [prior for prior in unmarked if is_alone[prior]]
+    dependent = [prior for prior in unmarked if not is_alone[prior]]
     model.dependent = {*kinds.conditional, *kinds.hierarchical, *(prior.name for prior in dependent)}
 
     with np.errstate(all="ignore"):  # what is not finite is passed over where it is used
@@ -56,8 +58,9 @@ def classify(terms: xr.Dataset, posterior: xr.Dataset) -> PriorKinds:
             found = non_centred.kinds_of(vectors, model.scales, model.derived, bool(kinds.untested))
             kinds.hierarchical.extend(name for name in found if found[name] == non_centred.OFFSETS)
             kinds.unsettled.extend(name for name in found if found[name] == non_centred.UNSETTLED)
+    places = {name: place for place, name in enumerate(model.terms)}
     for names in vars(kinds).values():
-        names.sort(key=list(model.terms).index)
+        names.sort(key=places.__getitem__)
     return kinds
 
 
@@ -65,16 +68,16 @@ class _Model:
     """What a fit shows of its model, read as it is needed."""
 
     def __init__(self, terms: xr.Dataset, posterior: xr.Dataset) -> None:
-        self.terms = {str(name): term for name, term in terms.data_vars.items()}
-        self.posterior = posterior
+        self.terms = arrays_in(terms)
+        self.posterior, self._variables = posterior, arrays_in(posterior)
         self.dependent: set[str] = set()
         self._priors: dict[str, SavedPrior] = {}
 
     def prior(self, name: str) -> SavedPrior | None:
-        if name not in self.posterior.data_vars:
+        if name not in self._variables:
             return None
         if name not in self._priors:
-            self._priors[name] = SavedPrior(self.terms[name], self.posterior[name])
+            self._priors[name] = SavedPrior(self.terms[name], self._variables[name])
         return self._priors[name] if self._priors[name].examples else None
 
     @cached_property

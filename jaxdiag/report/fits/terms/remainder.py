@@ -43,7 +43,7 @@ class Remainder:
 
 def find_remainder(fit: Fit, sums: dict[str, Sums], terms: dict[str, list[str]]) -> Remainder:
     """``terms`` names all that the fit holds of each component, with no total counted twice."""
-    if "prior" not in sums or any(ROLE in term.attrs for term in sums["prior"].terms.data_vars.values()):
+    if "prior" not in sums or any(ROLE in term.attrs for term in sums["prior"].terms.variables.values()):
         return Remainder()
     # Stan's lprior is its author's own choice of terms, so only held-out data are looked for.
     chosen_by_author = "stan" in fit.sampler or any(map(is_stan_term, terms["prior"]))
@@ -66,7 +66,9 @@ def _obstacle(fit: Fit, terms: dict[str, list[str]], recorded: np.ndarray | None
     if "likelihood" not in terms:
         return "the fit has no log likelihood"
     # PyMC records the density before such a step moves its variables.
-    discrete = any(fit.posterior[n].dtype.kind != "f" for n in terms["prior"] if n in fit.posterior.data_vars)
+    discrete = any(
+        fit.posterior.variables[n].dtype.kind != "f" for n in terms["prior"] if n in fit.posterior.data_vars
+    )
     if discrete or fit.statistic("accepted") is not None:
         return "some variables are discrete, or have a Metropolis step"
     return "the fit has no usable lp" if recorded is None else None

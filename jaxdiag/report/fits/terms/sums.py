@@ -1,5 +1,6 @@
 """Choose terms of a log density and add them into one value for each draw."""
 
+import functools
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -14,7 +15,7 @@ from jaxdiag._core.text import Names, as_names, listing
 from jaxdiag.io.fits.groups import SAMPLE_DIMS
 from jaxdiag.io.fits.roles import SUMMED
 from jaxdiag.io.fits.stan_terms import DIGITS, TOTALS, has_digits, parts_among
-from jaxdiag.report.fits.draws.by_name import names_in, select_names
+from jaxdiag.report.fits.draws.by_name import arrays_in, names_in, select_names
 from jaxdiag.report.fits.draws.elements import element_names, position_of
 from jaxdiag.report.fits.draws.slabs import Piece, each_slab, event_dims, event_shape, sample_values
 
@@ -28,7 +29,8 @@ def choose_terms(terms: xr.Dataset, group: str, asked: Names | None) -> list[str
         asked = [_untagged(name, total, known) for name in as_names(asked)]
     chosen = select_names(asked, known, f"{group} term")
     # An element is counted once, though its whole term is asked for too.
-    chosen = [name for name in chosen if terms[name].attrs.get(_ELEMENT_OF) not in chosen]
+    wanted = set(chosen)
+    chosen = [name for name in chosen if terms.variables[name].attrs.get(_ELEMENT_OF) not in wanted]
     if total not in chosen:
         return chosen
     parts = parts_among(known, group)
@@ -64,17 +66,27 @@ class Sums:
     """A group's terms, each summed over its elements once, a slab at a time."""
 
     def __init__(self, terms: xr.Dataset, group: str, progress: Progress = silent) -> None:
-        self.terms, self.group, self.progress = terms, group, progress
+        self._terms, self._arrays = terms, arrays_in(terms)
+        self.group, self.progress = group, progress
         self._known: dict[str, tuple[np.ndarray, float]] = {}
         self.missing: list[str] = []
         """The observations that were left out, among the terms summed so far."""
 
+    @property
+    def terms(self) -> xr.Dataset:
+        return self._terms
+
+    @terms.setter
+    def terms(self, terms: xr.Dataset) -> None:
+        if terms is not self._terms:
+            self._terms, self._arrays = terms, arrays_in(terms)
+
     def of(self, names: Sequence[str]) -> np.ndarray:
         """The sum of these terms, in float64 and centred, shaped (chain, draw)."""
-        self._known |= {name: self._sum(self.terms[name]) for name in names if name not in self._known}
+        self._known |= {name: self._sum(self._arrays[name]) for name in names if name not in self._known}
         if set(names) <= set(self.missing):
             raise InputError(f"{listing(names)} is missing in every draw, so there is nothing to scale.")
-        total = np.sum([self._known[name][0] for name in names], axis=0)
+        total = functools.reduce(np.add, (self._known[name][0] for name in names))  # one alone is not copied
         steps = {name: self._known[name][1] for name in names}
         if has_lost_precision(step := math.hypot(*steps.values()), total.std()):
             raise _lost_precision_error(self.terms[max(steps, key=steps.__getitem__)], step, self.group)
