@@ -7,6 +7,7 @@ dropped, JAX frees what it compiled, and nothing of the user's.
 
 import inspect
 import itertools
+import os
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -136,7 +137,9 @@ class _Program:
         def compile_and_keep() -> jax.stages.Compiled:
             program = lowered.compile()
             if store and path:
-                store.save(path, program)
+                threading.Thread(
+                    target=store.save, args=(path, program)
+                ).start()  # only the exit waits for it
             return program
 
         return compile_and_keep
@@ -160,7 +163,7 @@ def _separate_jit(function: Function, name: str, flags: Options) -> Any:
 
 @cache
 def _compilers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(4, __name__)
+    return ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // 2), __name__)  # XLA has threads for each too
 
 
 def _shape_and_type(leaf: Any) -> tuple[Any, ...]:

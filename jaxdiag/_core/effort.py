@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxdiag._core.fusion import is_early_cpu
 
@@ -24,6 +25,8 @@ SMALL_JOB = 2**19
 """In values: 131 variables of 4,000 draws."""
 
 _WITHOUT_LIBRARY: Options = {"xla_cpu_experimental_ynn_fusion_type": ""}  # which is slow on short axes
+_SHARING = "cpu-parallel-task-assigner"  # XLA's pass that shares each operation among the cores
+_TREES = "tree_reduction_rewriter"  # the one that adds in stages, which short sums in float64 do not need
 _job: ContextVar[int] = ContextVar("job", default=0)
 
 
@@ -52,20 +55,21 @@ def thorough(**_: Any) -> Options:
     return {"xla_cpu_prefer_vector_width": 512}
 
 
-def for_values(values: int) -> Options:
-    if is_small(values):
-        return _at_level(0)
-    is_in_blocks = _job.get() > 0  # and then each core has a block of its own
-    return thorough() | ({"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if is_in_blocks else {})
-
-
-def by_draws(draws: jax.Array, **_: Any) -> Options:
-    return for_values(draws.size)
+def by_draws(draws: jax.Array, cost: int = 1, **_: Any) -> Options:
+    """For a kernel whose time follows the size of its draws, times ``cost``."""
+    if not is_small(cost * draws.size):
+        is_in_blocks = _job.get() > 0  # and then each core has a block of its own
+        return thorough() | _without(_SHARING) if is_in_blocks else thorough()
+    return _at_level(0) | (
+        _without(_SHARING, _TREES)
+        if draws.dtype == np.float64 and jax.config.jax_enable_x64
+        else _without(_SHARING)
+    )
 
 
 def by_draws_and_terms(draws: jax.Array, log_density: jax.Array, **_: Any) -> Options:
     """Sorting a variable costs about as much as four terms do."""
-    return for_values(draws.size * math.ceil(math.prod(log_density.shape[2:]) / 4))
+    return by_draws(draws, math.ceil(math.prod(log_density.shape[2:]) / 4))
 
 
 def for_few_calls(**_: Any) -> Options:
@@ -76,6 +80,10 @@ def for_few_calls(**_: Any) -> Options:
 def for_many_calls(**_: Any) -> Options:
     """For the same in a long loop. The optimiser's higher levels gain such a kernel nothing."""
     return _at_level(1) | _WITHOUT_LIBRARY
+
+
+def _without(*passes: str) -> Options:
+    return {"xla_disable_hlo_passes": ",".join(passes)}
 
 
 def _at_level(level: int) -> Options:

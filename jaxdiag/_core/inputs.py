@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.fusion import inlined
 from jaxdiag._core.precision import is_constant, relative_step, to_unit_range, typical_value
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import Status, flag
@@ -154,6 +155,7 @@ def pooled(values: Array, axes: int = 2) -> Array:
     return values.reshape(*values.shape[:-axes], math.prod(values.shape[-axes:]))
 
 
+@inlined()
 def clean_variable(
     x: Array, dtype: np.dtype, kept: Bool[Array, " n"] | None = None
 ) -> tuple[Float[Array, "... n"], Int[Array, "..."]]:

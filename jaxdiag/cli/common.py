@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.progress import Progress
+from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import listing, printable
 from jaxdiag.cli.as_typed import as_typed
 from jaxdiag.cli.cache import use_compilation_cache
@@ -113,13 +113,16 @@ def short_errors() -> Iterator[None]:
 @contextlib.contextmanager
 def _stages() -> Iterator[Progress]:
     """Show what a long run is doing and for how long, if standard error is a terminal."""
-    from rich import progress
     from rich.console import Console
 
-    console = Console(stderr=True)
+    if not (console := Console(stderr=True)).is_terminal:
+        yield silent
+        return
+    from rich import progress
+
     words = progress.TextColumn("{task.description}", markup=False)
     parts = progress.TimeElapsedColumn(), progress.BarColumn(20), words
-    with progress.Progress(*parts, console=console, transient=True, disable=not console.is_terminal) as shown:
+    with progress.Progress(*parts, console=console, transient=True) as shown:
         task = shown.add_task("Reading", total=None)
 
         def update(stage: str, share: float | None) -> None:

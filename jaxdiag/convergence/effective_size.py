@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxdiag._core.fusion import inlined
 from jaxdiag._core.inputs import pooled
 from jaxdiag._core.sums import about_mean, variance
 from jaxdiag.convergence.gate import Diagnostic, Screened, diagnose
@@ -55,6 +56,7 @@ def _tail(x: Screened) -> Array:
     return effective_size(indicators(x.values, quantile_keys(sorted_keys(x.values), TAILS))).min(axis=-1)
 
 
+@inlined()
 def effective_size(halves: Halves) -> Float[Array, "..."]:
     """From the autocorrelations. A constant, as a tail's indicator can be, counts every draw."""
     draws, length = math.prod(halves.shape[-3:]), halves.shape[-1]

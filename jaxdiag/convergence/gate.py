@@ -14,6 +14,7 @@ from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
 from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.fusion import inlined
 from jaxdiag._core.inputs import (
     extremes,
     is_traced,
@@ -107,6 +108,7 @@ def from_origin(x: Array, dtype: np.dtype) -> tuple[Chains, Float[Array, " varia
     return (x - origin[:, None, None]).astype(dtype), origin.astype(dtype)
 
 
+@inlined()
 def screen(x: Array) -> Screened:
     floats, origin = from_origin(x, working_dtype(x))
     draws = pooled(floats)

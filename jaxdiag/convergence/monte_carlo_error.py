@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.fusion import inlined
 from jaxdiag._core.inputs import nearest_to_zero, pooled
 from jaxdiag._core.ordering import exact_order, sort_key, take_along
 from jaxdiag._core.sums import dot, safe_sqrt, variance
@@ -71,6 +72,7 @@ class Deviations(NamedTuple):
         return self.unit * safe_sqrt(spread / ess_of_squares / self.mean_square) / 2
 
 
+@inlined()
 def deviations(x: Screened) -> Deviations:
     origin, unit = nearest_to_zero(x.low, x.high), x.high - x.low
     scaled = (pooled(x.values) - origin[:, None]) / unit[:, None]

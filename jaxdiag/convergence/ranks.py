@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdiag._core.fusion import anywhere
+from jaxdiag._core.fusion import anywhere, inlined
 from jaxdiag._core.inputs import pooled
 from jaxdiag._core.ordering import exact_order, places_like, put_along, sort, sort_key, take, value_of
 from jaxdiag.convergence.gate import Chains
@@ -48,6 +48,7 @@ def rank(x: Chains) -> Ranked:
     return Ranked(scores.reshape(2, *halves.shape), tails)
 
 
+@inlined()
 def scores_and_keys(values: Float[Array, "... n"]) -> tuple[Float[Array, "... n"], Int[Array, "... n"]]:
     """The normal scores, and the sort keys in order."""
     order, keys = exact_order(sort_key(values))
@@ -55,6 +56,7 @@ def scores_and_keys(values: Float[Array, "... n"]) -> tuple[Float[Array, "... n"
     return normal_scores(order, first + last, values.dtype), keys
 
 
+@inlined()
 def _folded(values: Float[Array, "variable n"], keys: Int[Array, "variable n"]) -> Float[Array, "variable n"]:
     """Values in the order of their distance from the median."""
     n = values.shape[-1]

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxdiag._core.fusion import inlined
 from jaxdiag._core.inputs import pooled
 from jaxdiag._core.sums import variance
 from jaxdiag.convergence.gate import Diagnostic, Screened, diagnose
@@ -32,6 +33,7 @@ def _rhat(x: Screened) -> Array:
     return rhat_of(rank(x.values))
 
 
+@inlined()
 def rhat_of(ranked: Ranked) -> Float[Array, " variable"]:
     between = variance(pooled(ranked.scores.mean(axis=-1)))
     within = within_chains(ranked.scores).mean(axis=(-2, -1))

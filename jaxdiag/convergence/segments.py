@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdiag._core import inputs
+from jaxdiag._core.fusion import inlined
 from jaxdiag._core.ordering import leading_order, sort_key, take_along
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 from jaxdiag._core.sums import variance
@@ -51,6 +52,7 @@ class Stratified:
     """Bits of :class:`jaxdiag.Status`; 0 is clean."""
 
 
+@inlined()
 def compare_segments(
     table: Table, layout: Layout, cuts: Array, status: Array, *, pooled: bool = False
 ) -> Stratified:
@@ -64,14 +66,12 @@ def compare_segments(
             return values.swapaxes(-1, -2)
         return values.reshape(variables, 2 * strata + 1, chains * layout.segments, layout.batches)
 
-    counts = table.counts.sum(axis=(2, 3))
+    counts, sums = table.counts.sum(axis=(2, 3)), table.sums.sum(axis=(2, 3))
     visited = (counts > 0).sum(axis=-1)
-    features, tolerances = map(in_segments, _features(table, counts, layout.size))
+    features, tolerances = map(in_segments, _features(table, sums / jnp.maximum(counts, 1), layout.size))
     p_values = _segment_p_values(features, tolerances)
     p_value = simes(p_values)
-    sds = _feature_sds(
-        table, features[:, -1], jnp.where(visited[:, None] > 1, counts / draws, 0), layout.size
-    )
+    sds = _feature_sds(table, sums.sum(axis=-1), jnp.where(visited[:, None] > 1, counts / draws, 0), draws)
     means = features.mean(axis=-1) / layout.size
     distances = abs(means - means.mean(axis=-1, keepdims=True)) / sds[..., None]
     sizes = _batch_means_ess(features, sds, layout.size, pooled)
@@ -98,24 +98,20 @@ def compare_segments(
     return Stratified(**blanked, status=status)
 
 
-def _features(table: Table, counts: Float[Array, "variable stratum"], size: int) -> tuple[Array, Array]:
+def _features(table: Table, means: Float[Array, "variable stratum"], size: int) -> tuple[Array, Array]:
     """Each batch's counts, residuals and total, and how far rounding may have moved each."""
-    stratum_means = table.sums.sum(axis=(2, 3)) / jnp.maximum(counts, 1)
-    residuals = table.sums - table.counts * stratum_means[..., None, None]
+    residuals = table.sums - table.counts * means[..., None, None]
     residuals = jnp.where(table.varies[..., None, None], residuals, 0.0)
     features = jnp.concatenate([table.counts, residuals, table.sums.sum(axis=1, keepdims=True)], axis=1)
     # Sums of discrete draws tie. The order in which they were added must not decide their ranks.
-    rounding = float(jnp.finfo(counts.dtype).eps) ** 0.8 * jnp.sqrt(size * table.squares)
-    is_sum = np.arange(features.shape[1]) >= counts.shape[1]
+    rounding = float(jnp.finfo(means.dtype).eps) ** 0.8 * jnp.sqrt(size * table.squares)
+    is_sum = np.arange(features.shape[1]) >= means.shape[1]
     return features, jnp.where(is_sum[:, None, None], rounding[:, None], 0.0)
 
 
-def _feature_sds(table: Table, totals: Array, shares: Array, size: int) -> Float[Array, "variable feature"]:
+def _feature_sds(table: Table, total: Array, shares: Array, draws: int) -> Float[Array, "variable feature"]:
     """For a single draw: the sd of each stratum's indicator, and then the variable's own for every sum."""
-    batch_means = inputs.pooled(totals) / size
-    # Pooled segments put the batches in another order than the table's, which no mean depends on.
-    within = inputs.pooled(table.squares).mean(axis=-1) / size - jnp.square(batch_means).mean(axis=-1)
-    own = jnp.maximum(within, 0.0) + variance(batch_means, ddof=0)
+    own = jnp.maximum(table.squares.sum(axis=(1, 2)) / draws - jnp.square(total / draws), 0.0)
     of_sums = jnp.broadcast_to(own[:, None], (len(own), shares.shape[-1] + 1))
     return jnp.sqrt(jnp.concatenate([shares * (1 - shares), of_sums], axis=-1))
 

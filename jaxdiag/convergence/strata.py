@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.errors import InputError
+from jaxdiag._core.fusion import inlined
 from jaxdiag._core.inputs import is_traced, pooled, real_array, working_dtype
 from jaxdiag._core.ordering import sort, sort_key, take, value_of
 from jaxdiag._core.settings import kernel_settings
@@ -144,6 +145,7 @@ def for_each_placed(
     return for_each_block(of_block, draws, None if shared_by else by, cuts)
 
 
+@inlined()
 def _place(x: Screened, by: Array | None, cuts: Array | None, quantiles: tuple[float, ...]) -> Placed:
     """``by`` has a row for each variable, or one for all."""
     status, pilot = x.status, _pilot(x.values)

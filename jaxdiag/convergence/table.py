@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxdiag._core.fusion import inlined
 from jaxdiag.convergence.gate import check_length
 from jaxdiag.convergence.strata import Placed
 
@@ -59,6 +60,7 @@ class Table(NamedTuple):
     """Whether the stratum holds more than one value."""
 
 
+@inlined()
 def tabulate(x: Placed, layout: Layout) -> Table:
     values, strata = layout.cut(x.values)[:, None], layout.cut(x.strata)[:, None]
     inside = strata == np.arange(x.frame.cuts.shape[-1] + 1, dtype=np.int32)[:, None, None, None]

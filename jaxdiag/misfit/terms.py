@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.fusion import inlined
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, any_member, flag, nan_where
 from jaxdiag.misfit.forms import discrepancy, form_named, is_usable
@@ -83,6 +84,7 @@ def score(observed: Observed, predicted: Any, scoring: Scoring | None = None) ->
 
 
 @jit
+@inlined()
 def _score(observed: Observed, predicted: Any, scoring: Scoring) -> Misfit:
     dtype = observed.composition.dtype
     matched = observed.present & predicted.matched

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.fusion import quotient, reciprocal
+from jaxdiag._core.fusion import inlined, quotient, reciprocal
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag.petrology.grids import Grid, check_size
 
@@ -99,6 +99,7 @@ def _paired(grid: Grid, limbs: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 @kernel_settings()
+@inlined()
 def interpolate(cells: Cells, pressure: Any, temperature: Any, *unmeasured: Any) -> Assemblage:
     """The phases at one pressure and temperature, by linear interpolation. Use ``vmap`` for many.
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.fusion import reciprocal
+from jaxdiag._core.fusion import inlined, reciprocal
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag.misfit import Observed, Predicted
 from jaxdiag.misfit.forms import form_named
@@ -43,6 +43,7 @@ class Names:
 
 
 @kernel_settings()
+@inlined()
 def match(names: Names, observed: Observed, assemblage: Assemblage) -> Predicted:
     """One assemblage's prediction for each observed phase. A phase is predicted if its mode is above 0."""
     pairs = pairs_of(names, observed, assemblage)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxdiag._core.fusion import stored, total
+from jaxdiag._core.fusion import inlined, stored, total
 from jaxdiag._core.ordering import take
 from jaxdiag._core.sums import running_sum, safe_sqrt
 from jaxdiag.sensitivity.divergence import Divergence, jensen_shannon
@@ -36,6 +36,7 @@ class Cumulative(NamedTuple):
     shift: Float[Array, "variable set n"]
 
 
+@inlined()
 def cumulative(
     weights: Float[Array, "variable n"] | None, shifts: Float[Array, "variable set n"]
 ) -> tuple[Cumulative, Cumulative]:
@@ -74,6 +75,7 @@ def _hellinger(ordered: Array, below: Array, moved: Float[Array, "set n"]) -> Fl
     return safe_sqrt(((safe_sqrt(p + shift) - safe_sqrt(p)) ** 2).sum(axis=-1) / 2)
 
 
+@inlined()
 def larger_side(
     ordered: Float[Array, "variable n"], below: Cumulative, above: Cumulative, divergence: Divergence
 ) -> Float[Array, "variable set"]:

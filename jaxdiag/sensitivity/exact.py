@@ -26,7 +26,7 @@ from jaxdiag.sensitivity.divergence import Divergence, jensen_shannon
 from jaxdiag.sensitivity.jackknife import base_weights
 from jaxdiag.sensitivity.noise import chance_variance
 from jaxdiag.sensitivity.squared_slope import Sorted, equal_masses, in_order, shares_of, squared_slopes
-from jaxdiag.sensitivity.terms import centre_term, weight_slopes
+from jaxdiag.sensitivity.terms import centre_term
 
 _TERMS_AT_ONCE = 4
 Parts = dict[int, Array]
@@ -111,7 +111,7 @@ def _scaled(
     kept = None if log_weights is None else (log_weights.ravel() > -jnp.inf) | ~(log_weights > -jnp.inf).any()
     masses = equal_masses(size, dtype, divergence) if log_weights is None else weights
     terms, term_status = centre_term(as_rows(log_density), weights)
-    slopes = weight_slopes(weights, terms * math.log(2))  # the log weight is (α − 1)ℓ, and t is log2 α
+    slopes = weights * terms * math.log(2)  # of the normalised weights, exp((α − 1)ℓ), in t = log2 α
 
     def of_block(block: Array) -> tuple[Sensitivity, Parts]:
         x, status = clean_variable(pooled(block), dtype, kept)

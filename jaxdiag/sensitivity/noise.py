@@ -3,12 +3,14 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxdiag._core.fusion import inlined, stored
 from jaxdiag._core.sums import in_batches
 
 MIN_DRAWS = 100
 """Ten batches of ten draws: the least that gives a usable variance."""
 
 
+@inlined()
 def chance_variance(
     x: Float[Array, "variable n"], weights: Float[Array, " n"], slopes: Float[Array, "term n"], chains: int
 ) -> Float[Array, "variable term"]:
@@ -18,7 +20,7 @@ def chance_variance(
     estimate that is too low by chance would turn noise into a finding.
     """
     above = (x > (x * weights).sum(axis=-1, keepdims=True)).astype(x.dtype)
-    rows = in_batches(jnp.concatenate([weights[None], jnp.square(weights)[None], slopes]), chains)
+    rows = stored(in_batches(jnp.concatenate([weights[None], jnp.square(weights)[None], slopes]), chains))
     whole = rows.sum(axis=-1)
     # One product gives every sum over the draws above the mean.
     upper = jnp.einsum("vbd,tbd->vtb", in_batches(above, chains), rows, precision="highest")

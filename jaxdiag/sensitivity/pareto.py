@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxdiag._core.compiled import jit
-from jaxdiag._core.effort import for_values
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.fusion import total
+from jaxdiag._core.fusion import inlined, total
 from jaxdiag._core.inputs import as_log_values, clean_log_weights, real_array, working_dtype
 from jaxdiag._core.ordering import exact_order, sort_key, take
 from jaxdiag._core.settings import kernel_settings
@@ -66,7 +66,7 @@ def pareto_smooth(log_weights: ArrayLike, *, tail: int | None = None) -> Smoothe
     return _pareto_smooth(as_log_values("log_weights", values, values, scalar=True), tail)
 
 
-@partial(jit, static=("tail",), effort=lambda log_weights: for_values(log_weights.size))
+@partial(jit, static=("tail",), effort=lambda log_weights: by_draws(log_weights))
 def _pareto_smooth(log_weights: Array, tail: int | None) -> SmoothedWeights:
     raw, status = clean_log_weights(log_weights.ravel().astype(working_dtype(log_weights)))
     smoothed, k, tail_status = smooth(raw, tail)
@@ -93,6 +93,7 @@ def smooth(
     return raw.at[where[:-1]].set(smoothed), k, status
 
 
+@inlined()
 def fit_tail(
     top: Float[Array, " m"], mass: Array, draws: int
 ) -> tuple[Float[Array, ""], Float[Array, " m-1"]]:

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxdiag._core.blocks import map_blocks
 from jaxdiag._core.compiled import jit
-from jaxdiag._core.effort import by_draws, for_values
+from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.fusion import stored
 from jaxdiag._core.inputs import as_log_values, check_draws, is_traced, pooled, real_array, working_dtype
@@ -117,7 +117,7 @@ def power_sequence(
     return _power_sequence(draws, origin, log_density, powers - 1, summaries.as_probabilities(probabilities))
 
 
-@partial(jit, effort=lambda log_density, exponents: for_values(log_density.size * exponents.size))
+@partial(jit, effort=lambda log_density, exponents: by_draws(log_density, exponents.size))
 def weights_at_powers(log_density: Float[Array, "chain draw"], exponents: Array) -> SmoothedWeights:
     """For the term raised to 1 plus each exponent."""
 

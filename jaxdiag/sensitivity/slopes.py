@@ -26,11 +26,11 @@ from jaxdiag._core.inputs import (
 )
 from jaxdiag._core.ordering import fast_order, take, take_along
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
-from jaxdiag._core.sums import running_sum
+from jaxdiag._core.sums import dot, running_sum
 from jaxdiag.sensitivity import summaries
 from jaxdiag.sensitivity.jackknife import base_weights, left_out_sums, whole_and_error, with_error
 from jaxdiag.sensitivity.smooth_quantiles import Windows, has_density, left_out_slopes
-from jaxdiag.sensitivity.terms import centre_term, weight_slopes
+from jaxdiag.sensitivity.terms import centre_term
 
 Statistic = Callable[[Any, Array], ArrayLike]
 """``f(draws, weights)``, of draws pooled along their first axis and weights that sum to 1."""
@@ -119,6 +119,11 @@ def _power_scores(log_density: Array, weights: Array) -> tuple[Float[Array, "ter
     """The derivative of each draw's log weight, (α − 1)ℓ, in log2 α."""
     terms, status = centre_term(as_rows(log_density), weights)
     return terms * math.log(2), status
+
+
+def _weight_slopes(weights: Float[Array, " n"], scores: Float[Array, "term n"]) -> Float[Array, "term n"]:
+    """The derivative of normalised weights, from that of their logs before they are normalised."""
+    return weights * (scores - dot(scores, weights)[:, None])
 
 
 def _blanked(estimate: Array, value: Array, error: Array, status: Array) -> Slope:
@@ -251,7 +256,7 @@ def _slope(draws: Any, log_density: Array, log_weights: Array | None, statistic:
         return jnp.asarray(statistic(together, w)).astype(dtype)
 
     def derivatives(w: Array) -> Array:
-        return jax.vmap(lambda t: jax.jvp(of_weights, (w,), (t,))[1], out_axes=-1)(weight_slopes(w, scores))
+        return jax.vmap(lambda t: jax.jvp(of_weights, (w,), (t,))[1], out_axes=-1)(_weight_slopes(w, scores))
 
     estimate = of_weights(weights)
     value, error = with_error(derivatives, weights, chains)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdiag._core.fusion import laid_out, stored, total, unless_differentiated
+from jaxdiag._core.fusion import inlined, laid_out, stored, total, unless_differentiated
 from jaxdiag._core.inputs import pooled
 from jaxdiag._core.ordering import gaps_between, indices_in, put_along, sorted_levels, take, take_along
 from jaxdiag._core.sums import dot, running_sum, sums_before, weighted_sums
@@ -55,9 +55,9 @@ class Sorted(NamedTuple):
 
 def equal_masses(size: int, dtype: np.dtype, divergence: Divergence) -> Masses:
     """Those of every variable. An unrelated running sum is a bridge, whose variance is p(1 − p)."""
-    behind = np.minimum(_places(size) + 1, size - 1)
-    p = (np.stack([behind, size - behind]) / size).astype(dtype)
-    return Masses(jnp.asarray(p), stored(curvature(divergence, jnp.asarray(p))), jnp.asarray(p[0] * p[1]))
+    behind = jnp.minimum(_places(size) + 1, size - 1)
+    p = jnp.stack([behind, size - behind]).astype(dtype) / size
+    return Masses(p, stored(curvature(divergence, p)), p[0] * p[1])
 
 
 def weighted_masses(weights: Float[Array, "variable n"], divergence: Divergence) -> Masses:
@@ -90,6 +90,7 @@ def in_order(x: Float[Array, "variable n"], weights: Array | Masses, divergence:
     return Sorted(size, order, gaps, masses, area, (chance / area).max(axis=-1))
 
 
+@inlined()
 def squared_slopes(x: Sorted, slopes: Float[Array, "term n"]) -> Float[Array, "term variable side"]:
     """½ ∂²d²/∂t² for each term, over x and over −x.
 
@@ -103,6 +104,7 @@ def squared_slopes(x: Sorted, slopes: Float[Array, "term n"]) -> Float[Array, "t
     return jnp.stack(sides, axis=-1) / x.area
 
 
+@inlined()
 def shares_of(
     parts: Float[Array, "part n"], x: Sorted, slope: Float[Array, " n"], sides: Float[Array, "variable side"]
 ) -> Float[Array, "variable part"]:
@@ -111,10 +113,10 @@ def shares_of(
     That is quadratic in the draws' slopes. So its gradient in them gives every part's share by one product.
     """
     bend = jnp.where((sides[:, 0] >= sides[:, 1])[:, None, None], x.masses.bend[0], x.masses.bend[1])
-    at_gaps = jnp.stack(_running_sums(x, slope[None])[0], axis=-2)[0] * x.gaps * bend
-    at_draws = running_sum(_out_of_lanes(at_gaps, x.size), reverse=True)
-    gradient = put_along(at_draws, _out_of_lanes(x.order, x.size))
-    return dot(parts, gradient.T).T * (math.log(2) / x.size) / dot(gradient, slope[:, None])
+    order = stored(_out_of_lanes(x.order, x.size))
+    at_gaps = running_sum(stored(take(slope, order))) * _out_of_lanes(x.gaps * bend, x.size)
+    gradient = put_along(running_sum(stored(at_gaps), reverse=True), order)
+    return dot(parts, gradient.T).T * (math.log(2) / x.size) / (gradient * slope).sum(axis=-1, keepdims=True)
 
 
 def _running_sums(x: Sorted, slopes: Float[Array, "term n"]) -> tuple[list[Array], list[Array]]:
@@ -129,8 +131,9 @@ def _running_sums(x: Sorted, slopes: Float[Array, "term n"]) -> tuple[list[Array
     return list(below), list(above)[::-1]
 
 
-def _places(size: int) -> Int[np.ndarray, "step lane"]:
-    return np.arange(size + -size % _STEPS).reshape(-1, _STEPS).T
+def _places(size: int) -> Int[Array, "step lane"]:
+    steps, lanes = (jax.lax.broadcasted_iota(np.int32, (_STEPS, -(-size // _STEPS)), axis) for axis in (0, 1))
+    return lanes * _STEPS + steps
 
 
 def _in_lanes(values: Float[Array, "... n"]) -> Lanes:

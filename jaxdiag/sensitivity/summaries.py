@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.fusion import stored
+from jaxdiag._core.fusion import inlined, stored
 from jaxdiag._core.inputs import check_draws, extremes, ramp, range_status, will_be_downcast
 from jaxdiag._core.precision import is_constant, relative_step, typical_value
 from jaxdiag._core.sums import safe_sqrt
@@ -48,6 +48,7 @@ class Rescaled(NamedTuple):
     status: Int[Array, " variable"]
 
 
+@inlined()
 def rescaled(x: Float[Array, "variable n"], weights: Float[Array, " n"]) -> Rescaled:
     step = relative_step(x.dtype)
     anchor = x[:, jnp.argmax(weights)].astype(weights.dtype)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxdiag._core.fusion import inlined
 from jaxdiag._core.ordering import largest_values
 from jaxdiag._core.status import Status, flag
 from jaxdiag.sensitivity.pareto import MAX_PARETO_K, fit_tail, tail_length
@@ -19,6 +20,7 @@ _VERY_LARGEST = 30
 _NARROW, _BROAD, _VERY_BROAD = 0.5, 0.7, 0.85
 
 
+@inlined()
 def unseen_tail(terms: Float[Array, "... n"], effective_share: Array) -> tuple[Array, Int[Array, "..."]]:
     """An allowance for what each sum of positive terms lacks beyond its largest, and a status.
 

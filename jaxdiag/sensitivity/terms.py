@@ -1,13 +1,15 @@
 """A term of the log density, made ready to be raised to a power."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxdiag._core.fusion import inlined
 from jaxdiag._core.precision import has_lost_precision, relative_step
 from jaxdiag._core.status import Status, flag
-from jaxdiag._core.sums import dot
 
 
+@inlined()
 def centre_term(term: Array, weights: Float[Array, " n"]) -> tuple[Float[Array, "... n"], Int[Array, "..."]]:
     """Each log density less its weighted mean, and its status. An unusable one is replaced by a flat one."""
     step = relative_step(term.dtype)
@@ -15,14 +17,10 @@ def centre_term(term: Array, weights: Float[Array, " n"]) -> tuple[Float[Array, 
     anchor = term[..., weights.argmax()]
     # Subtracting a draw first leaves a flat term exactly 0, and a large offset out of every sum.
     moved = jnp.where(weights > 0, term - anchor[..., None], 0.0)
-    finite = jnp.isfinite(dot(moved, weights))
+    finite = jnp.isfinite(jax.lax.stop_gradient(moved).sum(axis=-1))
     moved = jnp.where(finite[..., None], moved, 0.0)
-    mean = dot(moved, weights)
+    mean = (moved * weights).sum(axis=-1)
     centred = moved - mean[..., None]
-    coarse = finite & has_lost_precision(step * abs(anchor + mean), jnp.sqrt(dot(centred**2, weights)))
+    sd = jnp.sqrt((jnp.square(centred) * weights).sum(axis=-1))
+    coarse = finite & has_lost_precision(step * abs(anchor + mean), sd)
     return centred, flag(~finite, Status.NON_FINITE_DENSITY) | flag(coarse, Status.LOST_PRECISION)
-
-
-def weight_slopes(weights: Float[Array, " n"], scores: Float[Array, "term n"]) -> Float[Array, "term n"]:
-    """The derivative of normalised weights, from that of their logs before they are normalised."""
-    return weights * (scores - dot(scores, weights)[:, None])
