@@ -137,9 +137,7 @@ class _Program:
         def compile_and_keep() -> jax.stages.Compiled:
             program = lowered.compile()
             if store and path:
-                threading.Thread(
-                    target=store.save, args=(path, program)
-                ).start()  # only the exit waits for it
+                store.save(path, program)  # at once, since one that has run cannot be saved
             return program
 
         return compile_and_keep

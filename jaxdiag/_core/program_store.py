@@ -43,8 +43,8 @@ class ProgramStore:
         return deserialize_and_load(program, inputs, outputs, execution_devices=jax.devices()[:1])
 
     def save(self, path: Path, program: jax.stages.Compiled) -> None:
-        """An entry appears whole or not at all. A full disk costs time, not results."""
-        with suppress(OSError), tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+        """An entry appears whole or not at all. A full disk, or a device that cannot, costs only time."""
+        with suppress(OSError, jax.errors.JaxRuntimeError), tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             written = Path(scratch, path.name)
             written.write_bytes(zlib.compress(pickle.dumps(serialize(program)), level=1))
             written.replace(path)

@@ -48,15 +48,9 @@ def match(names: Names, observed: Observed, assemblage: Assemblage) -> Predicted
     """One assemblage's prediction for each observed phase. A phase is predicted if its mode is above 0."""
     pairs = pairs_of(names, observed, assemblage)
     extraneous = _charged(_unlisted(names, pairs, assemblage), assemblage.presence, names.allowance)
-    # Each phase has few slots that it could take, so this is far cheaper than a product with ``pairs``.
-    slots = [_where(names.predicted, name) or [0] for name in names.observed]
-    most = max(map(len, slots))
-    options = np.array([each + each[:1] * (most - len(each)) for each in slots]).T
-    mode, composition = assemblage.volume[options[0]], assemblage.composition[options[0]]
-    for slot in options[1:]:
-        taken = pairs[np.arange(len(slot)), slot]
-        mode = jnp.where(taken, assemblage.volume[slot], mode)
-        composition = jnp.where(taken[:, None], assemblage.composition[slot], composition)
+    mode = jnp.where(pairs, assemblage.volume, 0.0).sum(axis=1)
+    kept = len(assemblage.composition)
+    composition = jnp.where(pairs[:, :kept, None], assemblage.composition, 0.0).sum(axis=1)
     if names.allowance:
         mode = mode * reciprocal(_not_excused(names, pairs, assemblage.volume))
         composition = _without_blank_traces(composition, observed) if observed.normalise else composition
