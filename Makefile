@@ -47,6 +47,7 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.installed-test
+	$(BIN)/python -m benchmarks.breadth
 	$(BIN)/python benchmarks/power_scaling.py
 	$(BIN)/python benchmarks/attribution.py
 	$(BIN)/python benchmarks/scale.py
@@ -59,8 +60,7 @@ bench: $(VENV)/.installed-test
 device: $(VENV)/.installed-test
 	$(BIN)/python -c 'import jax; print("Device:", jax.devices()[0].device_kind, "×", jax.device_count())'
 	$(BIN)/python -m pytest $(KERNEL_TESTS)
-	$(BIN)/python benchmarks/power_scaling.py --no-cold
-	$(BIN)/python benchmarks/convergence.py
+	$(BIN)/python benchmarks/device.py $(if $(PEER_SECONDS),--peer-seconds $(PEER_SECONDS))
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jaxdiag needs Python 3.11 or newer: run make with PYTHON=python3.11")'

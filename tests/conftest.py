@@ -5,7 +5,6 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import platformdirs
 import pytest
 from click.testing import CliRunner
 
@@ -20,7 +19,7 @@ def pytest_configure():
     The processes that tests start find the same settings in their environment.
     """
     if not (folder := os.environ.get("JAX_COMPILATION_CACHE_DIR")):
-        folder = platformdirs.user_cache_path("jaxdiag-tests")
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxdiag-tests")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # private, since JAX runs what it finds there
     settings = {"jax_compilation_cache_dir": str(folder), "jax_persistent_cache_min_compile_time_secs": 0}
     for name, value in settings.items():
@@ -71,8 +70,7 @@ def dtype(request):
 def az():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        import arviz
-    return arviz
+        return pytest.importorskip("arviz")  # a machine for the kernels' tests alone may lack it
 
 
 @pytest.fixture

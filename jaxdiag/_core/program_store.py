@@ -44,7 +44,10 @@ class ProgramStore:
 
     def save(self, path: Path, program: jax.stages.Compiled) -> None:
         """An entry appears whole or not at all. A full disk, or a device that cannot, costs only time."""
-        with suppress(OSError, jax.errors.JaxRuntimeError), tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+        with (
+            suppress(OSError, jax.errors.JaxRuntimeError),
+            tempfile.TemporaryDirectory(dir=self._folder) as scratch,
+        ):
             written = Path(scratch, path.name)
             written.write_bytes(zlib.compress(pickle.dumps(serialize(program)), level=1))
             written.replace(path)

@@ -109,17 +109,19 @@ def test_a_plot_never_replaces_an_input(run, path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cache folder follows XDG_CACHE_HOME")
-def test_a_second_run_gives_the_same_from_a_private_cache(tmp_path):
+def test_a_second_run_gives_the_same_from_a_private_cache_without_tracing(tmp_path):
     environment = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
     environment["XDG_CACHE_HOME"] = str(tmp_path)
     command = [sys.executable, "-m", "jaxdiag", "sensitivity", jd.data.EIGHT_SCHOOLS, "--json"]
+    environment["JAX_LOG_COMPILES"] = "1"
     first, second = (
         subprocess.run(command, env=environment, capture_output=True, check=True) for _ in range(2)
     )
     assert json.loads(first.stdout) == json.loads(second.stdout)
-    assert first.stderr == second.stderr
+    assert b"tracing" in first.stderr
+    assert b"tracing" not in second.stderr
+    assert b"Compiling" not in second.stderr
     assert (tmp_path / "jaxdiag").stat().st_mode & 0o777 == 0o700
-    assert any((tmp_path / "jaxdiag").iterdir())
 
 
 def test_help_imports_no_jax():
