@@ -33,7 +33,7 @@ def jensen_shannon(p: Array, shift: Array) -> Array:
 
 
 def curvature(divergence: Divergence, p: Array) -> Array:
-    """The divergence's second derivative in the shift, at no shift, by autodiff."""
+    """The divergence's second derivative in the shift, at no shift."""
     # Derivatives hold high powers of 1/p, which would overflow. So little mass adds nothing anyway.
     p = jnp.maximum(p, float(jnp.finfo(p.dtype).tiny) ** 0.2)
     if divergence is jensen_shannon:  # known, and tracing it would take a tenth of a first check's time

@@ -57,7 +57,7 @@ def power_scaling(
 
     The value is the slope in t = log2 α of the distance d between the posterior and the scaled posterior
     (Kallioinen, Paananen, Bürkner and Vehtari, arXiv:2107.14054). d has a kink at t = 0, so the slope
-    is taken as sqrt(½ ∂²d²/∂t²), by autodiff and with no step size.
+    is taken as sqrt(½ ∂²d²/∂t²), exactly and with no step size.
 
     Args:
         draws: Shaped ``(chain, draw, *event)``, of any real dtype.
