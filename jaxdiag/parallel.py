@@ -136,8 +136,9 @@ def _in_blocks(
 
     def run(start: int) -> Any:
         block = flat[..., start : start + width]
-        if spare := width - block.shape[-1]:
-            block = np.pad(block, ((0, 0), (0, 0), (0, spare)))
+        if block.shape[-1] < width:
+            part, block = block, np.zeros((*block.shape[:2], width), block.dtype)
+            block[..., : part.shape[-1]] = part
         if mesh is None:
             return jax.device_get(_by_variable(kernel, block, *shared))
         sharding = NamedSharding(mesh, PartitionSpec(None, None, mesh.axis_names))

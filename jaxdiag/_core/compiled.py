@@ -45,11 +45,11 @@ def jit(function: Function, *, static: tuple[str, ...] = (), effort: Effort = th
 
     ``effort`` says from the other arguments how hard to compile for a CPU.
     """
-    parameters = list(inspect.signature(function).parameters)
+    signature = inspect.signature(function)
 
     @wraps(function)
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        arguments = dict(zip(parameters, args, strict=False)) | kwargs
+        arguments = signature.bind(*args, **kwargs).arguments
         options = {name: arguments.pop(name) for name in static if name in arguments}
         leaves, structure = jax.tree.flatten(arguments)
         # Inside a transformation, the kernel becomes part of the caller's program.
@@ -99,10 +99,13 @@ class _Program:
 
     def __init__(self, function: Function, variant: _Variant) -> None:
         self._name, self._key = function.__name__, (function.__module__, function.__qualname__, variant)
-        options = dict(variant.options)
-        self._jitted = _separate_jit(
-            lambda arguments: function(**arguments, **options), self._name, dict(variant.flags)
-        )
+
+        def of_named(arguments: dict[str, Any]) -> Any:
+            bound = inspect.signature(function).bind_partial()
+            bound.arguments.update(arguments | dict(variant.options))
+            return function(*bound.args, **bound.kwargs)
+
+        self._jitted = _separate_jit(of_named, self._name, dict(variant.flags))
         self.jitted = kernel_settings()(self._jitted)
         self._compiled: Future[jax.stages.Compiled] | None = None
         self._results: Any = None

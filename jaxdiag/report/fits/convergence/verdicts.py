@@ -21,6 +21,7 @@ ISOLATED_RHAT, ISOLATED_SHARE = 1.02, 0.02
 LARGEST_CHANCE_RHAT = 1.05
 """Chains too short to rule out more than this have not shown that they agree."""
 CHANCE = "R-hat is above its limit by no more than chance"
+_UNDEFINED = int(UNDEFINED)  # an enum is slow for every row
 
 ESS_COLUMNS = {"ess_bulk": "bulk ESS", "ess_tail": "tail ESS", "ess_strata": "strata ESS"}
 ADVICE = {  # most pressing first
@@ -69,11 +70,11 @@ def judge(row: Any) -> tuple[str, str | None]:
     """The verdict of the first rule that fails, and every rule that fails as the reason."""
     if row.stuck:
         return "not-mixed", NEVER_MOVED
-    if row.rank_status & UNDEFINED:
+    if row.rank_status & _UNDEFINED:
         return "undefined", why_undefined(row.rank_status)
     if faults := list(_faults(row)):
         return faults[0][0], "; ".join(reason for _, reason in faults)
-    if row.strata_status & UNDEFINED:
+    if row.strata_status & _UNDEFINED:
         return "undefined", why_undefined(row.strata_status)
     return "ok", CHANCE if row.rhat > LARGEST_RHAT else None
 
