@@ -2,21 +2,22 @@
 
 import math
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import xarray as xr
 from rich.console import RenderableType
 from rich.text import Text
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.text import printable, suggestion
-from jaxdiag.io.rocks.quadrature import from_quadrature
 from jaxdiag.petrology import Inversion, Options
 from jaxdiag.report.display.base import Judged
 from jaxdiag.report.display.layout import View, advice, spaced
 from jaxdiag.report.display.tables import json_rows
-from jaxdiag.report.rocks import tables as misfit_tables, text as misfit_text, verdicts as misfit_verdicts
+from jaxdiag.report.rocks import text as misfit_text, verdicts as misfit_verdicts
+
+if TYPE_CHECKING:  # the command needs no xarray, which is slow to import
+    import xarray as xr
 
 ANALYTICAL = (
     "The uncertainty is analytical precision only. The thermodynamic model's error is usually far larger: "
@@ -54,9 +55,11 @@ class MisfitReport(Judged):
         return bool((self.table["verdict"] == "ok").all())
 
     @property
-    def maps(self) -> xr.Dataset:
+    def maps(self) -> "xr.Dataset":
         """The misfit and its terms at every node of the grid."""
-        return misfit_tables.maps(self.fits)
+        from jaxdiag.report.rocks.maps import maps
+
+        return maps(self.fits)
 
     def fit_of(self, sample: str | None) -> Inversion:
         names = list(self.table.index)
@@ -64,8 +67,10 @@ class MisfitReport(Judged):
             raise InputError(f"Name one of the samples. {suggestion(sample or '', names)}")
         return self.fits[names.index(sample) if sample else 0]
 
-    def draws(self, sample: str | None = None) -> xr.DataTree:
+    def draws(self, sample: str | None = None) -> "xr.DataTree":
         """The wChi posterior as a fit, with its log prior and likelihood, for ``jd.report.sensitivity``."""
+        from jaxdiag.io.rocks.quadrature import from_quadrature
+
         fit = self.fit_of(sample)
         fit.comparison.require_posterior()
         if fit.posterior is None:

@@ -1,14 +1,13 @@
-"""From a fit of pressure and temperature to its row, its residuals and its maps."""
+"""From a fit of pressure and temperature to its row and its residuals."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from jaxdiag.misfit.terms import TERMS, Comparison
 from jaxdiag.petrology import Inversion
@@ -175,24 +174,3 @@ def _figures(compared: Comparison, given: Any, error: Any, slopes: np.ndarray) -
         "pressure_shift_bar": shifts[0],
         "temperature_shift_k": shifts[1],
     }
-
-
-def maps(fits: Sequence[Inversion]) -> xr.Dataset:
-    each = [_map(fit) for fit in fits]
-    if len(each) == 1:
-        return each[0]
-    return xr.concat(each, "sample", coords="minimal", compat="equals").assign_coords(
-        sample=[fit.comparison.name for fit in fits]
-    )
-
-
-def _map(fit: Inversion) -> xr.Dataset:
-    misfit, grid = fit.nodes.misfit, fit.comparison.grid
-    columns = {axis.key: values for axis, values in zip(grid.axes, grid.conditions.T, strict=True)}
-    dims: tuple[str, ...] = ("point",)
-    coords: dict[str, Any] = {key: (dims, values) for key, values in columns.items()}
-    if fit.comparison.is_interpolated:
-        coords = {key: np.unique(values) for key, values in columns.items()}
-        dims = tuple(coords)
-    values = {term: getattr(misfit, term) for term in TERMS} | {"misfit": misfit.total}
-    return xr.Dataset({name: (dims, array) for name, array in values.items()}, coords)
