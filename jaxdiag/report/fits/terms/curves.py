@@ -12,7 +12,10 @@ _KNOTS = 80
 
 def are_functions(pairs: list[tuple[np.ndarray, np.ndarray]]) -> bool:
     """Whether each density depends on its x alone, so that in the order of x it turns only a few times."""
-    return bool(np.mean([_turning_share(x, density) for x, density in pairs]) <= _TURNING_SHARE)
+    shares = [_turning_share(*pair) for pair in pairs]
+    if np.mean(shares) > _TURNING_SHARE:
+        shares = [0.0 if _repeats_with_x(*pair) else share for pair, share in zip(pairs, shares, strict=True)]
+    return bool(np.mean(shares) <= _TURNING_SHARE)
 
 
 def _turning_share(x: np.ndarray, density: np.ndarray) -> float:
@@ -22,8 +25,7 @@ def _turning_share(x: np.ndarray, density: np.ndarray) -> float:
     rising = steps[abs(steps) > rounding] > 0
     moves = int((abs(np.diff(wide)) > rounding).sum())
     # A few turns among few moves prove nothing.
-    share = int((rising[1:] != rising[:-1]).sum()) / max(moves, 50)
-    return 0.0 if share and _repeats_with_x(x, density) else share
+    return int((rising[1:] != rising[:-1]).sum()) / max(moves, 50)
 
 
 def _repeats_with_x(x: np.ndarray, density: np.ndarray) -> bool:

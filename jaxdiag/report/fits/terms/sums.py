@@ -12,6 +12,7 @@ from jaxdiag._core.errors import InputError
 from jaxdiag._core.precision import has_lost_precision, relative_step, typical_value
 from jaxdiag._core.progress import Progress, silent
 from jaxdiag._core.text import Names, as_names, listing
+from jaxdiag._core.threads import in_threads
 from jaxdiag.io.fits.groups import SAMPLE_DIMS
 from jaxdiag.io.fits.roles import SUMMED
 from jaxdiag.io.fits.stan_terms import DIGITS, TOTALS, has_digits, parts_among
@@ -20,6 +21,7 @@ from jaxdiag.report.fits.draws.elements import element_names, position_of
 from jaxdiag.report.fits.draws.slabs import Piece, each_slab, event_dims, event_shape, sample_values
 
 _ELEMENT_OF = "element_of"
+_VALUES_FOR_A_THREAD = 2**19
 
 
 def choose_terms(terms: xr.Dataset, group: str, asked: Names | None) -> list[str]:
@@ -130,15 +132,21 @@ def _always_nan(pieces: list[Piece]) -> np.ndarray:
 def _slab_sum(digits: int | None, pieces: list[Piece]) -> tuple[np.ndarray, float]:
     """The rounding follows from how the elements were stored."""
     with np.errstate(all="ignore"):
-        total = np.sum(
-            [np.einsum("cde->cd", piece.values, dtype=np.float64, casting="unsafe") for piece in pieces],
-            axis=0,
-        )
+        total = np.sum([_sum_of_elements(piece.values) for piece in pieces], axis=0)
         size = np.concatenate([abs(typical_value(piece.values)) for piece in pieces])
     steps = size * relative_step(pieces[0].values.dtype)
     if digits := digits or _digits_in(pieces[0].values):
         steps = np.maximum(steps, 10 ** (np.floor(np.log10(np.maximum(size, 1e-100))) + 1 - digits))
     return total, float(np.hypot.reduce(steps))
+
+
+def _sum_of_elements(values: np.ndarray) -> np.ndarray:
+    """In float64. A large slab is shared among the cores, by its draws."""
+    add = partial(np.einsum, "cde->cd", dtype=np.float64, casting="unsafe")
+    if (count := values.size // _VALUES_FOR_A_THREAD) < 2:
+        return add(values)
+    stretches = np.array_split(values, count, axis=1)
+    return np.concatenate(in_threads(add, stretches), axis=1)
 
 
 def _digits_in(values: np.ndarray) -> int | None:
