@@ -68,7 +68,7 @@ def test_a_dask_cluster(on_one_device, monkeypatch):
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
         with get_task_stream(client) as stream:
             assert_same_tables(answers.tables(chunked), on_one_device[0])
-        assert sum("_of_floats" in str(task["key"]) for task in stream.data) > 4
+        assert sum("_of_floats" in str(task["key"]) for task in stream.data) >= 4  # one for each slab
 
         options = {"dask": "parallelized", "output_dtypes": [float]}
         lazy = jd.psens(chunked, var_names=["mu", "beta"], dask_kwargs=options)
