@@ -12,10 +12,12 @@ import pickle
 import tempfile
 import zlib
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jaxlib.xla_client import get_topology_for_devices
 
@@ -40,6 +42,8 @@ class ProgramStore:
             program, inputs, outputs = pickle.loads(zlib.decompress(path.read_bytes()))
         except (OSError, zlib.error):
             return None
+        if b"lapack_" in program:
+            _link_lapack()
         return deserialize_and_load(program, inputs, outputs, execution_devices=jax.devices()[:1])
 
     def save(self, path: Path, program: jax.stages.Compiled) -> None:
@@ -51,6 +55,12 @@ class ProgramStore:
             written = Path(scratch, path.name)
             written.write_bytes(zlib.compress(pickle.dumps(serialize(program)), level=1))
             written.replace(path)
+
+
+@cache
+def _link_lapack() -> None:
+    """JAX 0.10 finds LAPACK only as it lowers a call to it, and a loaded program would crash without it."""
+    jax.jit(jnp.linalg.cholesky).lower(jax.ShapeDtypeStruct((1, 1), jnp.float32))  # noqa: TID251
 
 
 def _setting() -> bytes:
