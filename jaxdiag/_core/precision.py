@@ -54,4 +54,5 @@ def typical_value(values: np.ndarray) -> np.ndarray:
     """The median of a few of the (chain, draw, ...) values: a cheap centre that one outlier cannot move."""
     pooled = values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
     few = pooled[:: max(1, len(pooled) // 16)].astype(np.float64)
-    return np.median(np.nan_to_num(few, posinf=0.0, neginf=0.0), axis=0)
+    ordered = np.sort(np.where(np.isfinite(few), few, 0.0), axis=0)  # several times as fast as np.median
+    return (ordered[(len(few) - 1) // 2] + ordered[len(few) // 2]) / 2

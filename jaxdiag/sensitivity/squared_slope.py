@@ -116,7 +116,8 @@ def shares_of(
     order = stored(_out_of_lanes(x.order, x.size))
     at_gaps = running_sum(stored(take(slope, order))) * _out_of_lanes(x.gaps * bend, x.size)
     gradient = put_along(running_sum(stored(at_gaps), reverse=True), order)
-    return dot(parts, gradient.T).T * (math.log(2) / x.size) / (gradient * slope).sum(axis=-1, keepdims=True)
+    projections = stored(dot(parts, laid_out(gradient.T))).T  # or XLA would copy all the parts
+    return projections * (math.log(2) / x.size) / (gradient * slope).sum(axis=-1, keepdims=True)
 
 
 def _running_sums(x: Sorted, slopes: Float[Array, "term n"]) -> tuple[list[Array], list[Array]]:

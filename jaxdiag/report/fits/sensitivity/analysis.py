@@ -21,7 +21,7 @@ from jaxdiag.report.fits.sensitivity.blind_spots import find_blind_spots
 from jaxdiag.report.fits.sensitivity.bounds import shapes
 from jaxdiag.report.fits.sensitivity.result import Alternative, SensitivityReport
 from jaxdiag.report.fits.sensitivity.table import Rows
-from jaxdiag.report.fits.sensitivity.term_shares import Largest, parts_of, terms_behind
+from jaxdiag.report.fits.sensitivity.term_shares import Largest, Terms, parts_of, terms_behind, with_largest_shares
 from jaxdiag.report.fits.terms.choice import COMPONENTS, Choice, choose
 from jaxdiag.sensitivity import Sensitivity
 from jaxdiag.sensitivity.exact import with_shares
@@ -90,10 +90,10 @@ class SensitivityAnalysis:
             names, values = parts_of(self._choice, component, self._totals[component])
             if names:
                 self._part_names[component], parts[place] = names, values
-        shared = np.stack(list(self._totals.values()), axis=-1), parts, self._threshold
+        terms = Terms(np.stack(list(self._totals.values()), axis=-1), parts, self._threshold)
         blocks = Blocks.of(fit, self.selection, mesh)
-        blocks.compile_ahead(with_shares, *shared)
-        self.of_slab = partial(_of_slab, blocks, shared, self._totals.get("likelihood"))
+        blocks.compile_ahead(with_shares, *terms)
+        self.of_slab = partial(_of_slab, blocks, terms, self._totals.get("likelihood"))
 
     def report(self, slabs: list[Any]) -> SensitivityReport:
         fit, choice, names = self._fit, self._choice, self.selection.names
@@ -149,9 +149,7 @@ def _totals(choice: Choice) -> dict[str, np.ndarray]:
 
 
 def _of_slab(
-    blocks: Blocks, shared: tuple[Any, ...], log_likelihood: np.ndarray | None, draws: np.ndarray
+    blocks: Blocks, terms: Terms, log_likelihood: np.ndarray | None, draws: np.ndarray
 ) -> tuple[Sensitivity, dict[int, Largest], np.ndarray]:
     """With each element's shape."""
-    result, shares = blocks.run(with_shares, draws, *shared)
-    largest = {place: Largest(each.argmax(axis=-1), each.max(axis=-1)) for place, each in shares.items()}
-    return result, largest, shapes(draws, log_likelihood)
+    return *with_largest_shares(blocks, draws, terms), shapes(draws, log_likelihood)

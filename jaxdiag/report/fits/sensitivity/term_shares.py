@@ -1,16 +1,22 @@
 """The one term that is most behind a high sensitivity."""
 
+import math
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxdiag.report.fits.draws.passes import Blocks
 from jaxdiag._core.errors import InputError
 from jaxdiag.io.fits.stan_terms import TOTALS, parts_among
 from jaxdiag.report.fits.draws.by_name import names_in
 from jaxdiag.report.fits.sensitivity.verdicts import is_high
 from jaxdiag.report.fits.terms.choice import Choice
 from jaxdiag.sensitivity import Sensitivity
+from jaxdiag.sensitivity.exact import with_shares
+
+_MANY_PARTS = 128
+"""The shares of so many cost a variable about as much as its sensitivity does."""
 
 
 class Parts(NamedTuple):
@@ -26,6 +32,14 @@ class Largest(NamedTuple):
 
     place: np.ndarray
     share: np.ndarray
+
+
+class Terms(NamedTuple):
+    """The arguments of the kernel that every block of variables shares."""
+
+    totals: np.ndarray
+    parts: dict[int, np.ndarray]
+    threshold: float
 
 
 def parts_of(choice: Choice, component: str, total: np.ndarray) -> Parts:
@@ -63,6 +77,28 @@ def _adding_up_to(total: np.ndarray, parts: dict[str, np.ndarray]) -> dict[str, 
     weights = np.linalg.lstsq(columns, total.ravel())[0][1:]
     kept = {name: part for (name, part), weight in zip(parts.items(), weights, strict=True) if weight > 0.5}
     return kept if np.std(total - sum(kept.values())) < 0.01 * total.std() else {}
+
+
+def with_largest_shares(
+    blocks: Blocks, draws: np.ndarray, terms: Terms
+) -> tuple[Sensitivity, dict[int, Largest]]:
+    """Each variable's sensitivity to each total, and the largest part of any that is high."""
+    if sum(map(len, terms.parts.values())) < _MANY_PARTS:
+        result, shares = blocks.run(with_shares, draws, *terms)
+        return result, {place: _largest(each) for place, each in shares.items()}
+
+    # Shares cost variables × parts, so a second pass finds them for the high variables alone.
+    result, _ = blocks.run(with_shares, draws, *terms._replace(threshold=math.inf))
+    high = is_high(result.value, result.noise, terms.threshold)[:, list(terms.parts)].any(axis=1)
+    _, shares = blocks.run(with_shares, draws[..., high], *terms)
+    largest = {place: Largest(np.zeros(len(high), int), np.zeros(len(high))) for place in shares}
+    for place, each in shares.items():
+        largest[place].place[high], largest[place].share[high] = _largest(each)
+    return result, largest
+
+
+def _largest(shares: np.ndarray) -> Largest:
+    return Largest(shares.argmax(axis=-1), shares.max(axis=-1))
 
 
 def terms_behind(

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -64,13 +65,22 @@ def with_elements(terms: xr.Dataset, group: str, asked: Names | None) -> xr.Data
     return terms
 
 
+class _Sum(NamedTuple):
+    """One term. A scalar's values are not copied, since a model may have thousands."""
+
+    values: np.ndarray
+    centre: np.ndarray
+    step: float
+    """The size of the rounding in it."""
+
+
 class Sums:
     """A group's terms, each summed over its elements once, a slab at a time."""
 
     def __init__(self, terms: xr.Dataset, group: str, progress: Progress = silent) -> None:
         self._terms, self._arrays = terms, arrays_in(terms)
         self.group, self.progress = group, progress
-        self._known: dict[str, tuple[np.ndarray, float]] = {}
+        self._known: dict[str, _Sum] = {}
         self.missing: list[str] = []
         """The observations that were left out, among the terms summed so far."""
 
@@ -88,8 +98,9 @@ class Sums:
         self._known |= {name: self._sum(self._arrays[name]) for name in names if name not in self._known}
         if set(names) <= set(self.missing):
             raise InputError(f"{listing(names)} is missing in every draw, so there is nothing to scale.")
-        total = functools.reduce(np.add, (self._known[name][0] for name in names))  # one alone is not copied
-        steps = {name: self._known[name][1] for name in names}
+        sums = {name: self._known[name] for name in names}
+        total = functools.reduce(np.add, (each.values - each.centre for each in sums.values()))
+        steps = {name: each.step for name, each in sums.items()}
         if has_lost_precision(step := math.hypot(*steps.values()), total.std()):
             raise _lost_precision_error(self.terms[max(steps, key=steps.__getitem__)], step, self.group)
         return total
@@ -99,20 +110,18 @@ class Sums:
         self.terms = self.terms.assign({name: (SAMPLE_DIMS, values)})
         self._known.pop(name, None)
 
-    def _sum(self, term: xr.DataArray) -> tuple[np.ndarray, float]:
-        """With the size of the rounding in it."""
+    def _sum(self, term: xr.DataArray) -> _Sum:
         if term.size == 0:
             raise InputError(f"The {self.group} term {term.name!r} has no elements. Leave it out.")
         function, stage = partial(_slab_sum, term.attrs.get(DIGITS)), f"Summing {self.group}"
-        total, step = np.zeros(()), 0.0
         with np.errstate(all="ignore"):
-            for subtotal, own_step in each_slab(function, [term], stage=stage, progress=self.progress):
-                total, step = total + subtotal, math.hypot(step, own_step)
+            slabs = each_slab(function, [term], stage=stage, progress=self.progress)
+            total, step = functools.reduce(_added, slabs)
         if self.group == "log_likelihood" and np.isnan(total).all() and self._left_out_missing(term):
             return self._sum(self.terms[term.name])
         if not np.isfinite(total).all():
             raise _non_finite_error(term, total, self.group)
-        return total - typical_value(total), step
+        return _Sum(total, typical_value(total), step)
 
     def _left_out_missing(self, term: xr.DataArray) -> bool:
         """Put 0 for each observation that is NaN in every draw, unless a whole vector is: a fault."""
@@ -125,6 +134,11 @@ class Sums:
         return True
 
 
+def _added(first: tuple[np.ndarray, float], second: tuple[np.ndarray, float]) -> tuple[np.ndarray, float]:
+    """Two sums, each with its rounding, as one."""
+    return first[0] + second[0], math.hypot(first[1], second[1])
+
+
 def _always_nan(pieces: list[Piece]) -> np.ndarray:
     return np.concatenate([np.isnan(piece.values).all(axis=(0, 1)) for piece in pieces])
 
@@ -132,7 +146,7 @@ def _always_nan(pieces: list[Piece]) -> np.ndarray:
 def _slab_sum(digits: int | None, pieces: list[Piece]) -> tuple[np.ndarray, float]:
     """The rounding follows from how the elements were stored."""
     with np.errstate(all="ignore"):
-        total = np.sum([_sum_of_elements(piece.values) for piece in pieces], axis=0)
+        total = functools.reduce(np.add, (_sum_of_elements(piece.values) for piece in pieces))
         size = np.concatenate([abs(typical_value(piece.values)) for piece in pieces])
     steps = size * relative_step(pieces[0].values.dtype)
     if digits := digits or _digits_in(pieces[0].values):
@@ -142,6 +156,8 @@ def _slab_sum(digits: int | None, pieces: list[Piece]) -> tuple[np.ndarray, floa
 
 def _sum_of_elements(values: np.ndarray) -> np.ndarray:
     """In float64. A large slab is shared among the cores, by its draws."""
+    if values.shape[-1] == 1:
+        return values[..., 0].astype(np.float64, copy=False)
     add = partial(np.einsum, "cde->cd", dtype=np.float64, casting="unsafe")
     if (count := values.size // _VALUES_FOR_A_THREAD) < 2:
         return add(values)
