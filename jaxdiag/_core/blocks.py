@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxdiag._core.effort import is_in_large_job
 from jaxdiag._core.fusion import laid_out, unless_differentiated
 
 
@@ -73,6 +74,13 @@ def padded_blocks(rows: np.ndarray, size: int) -> np.ndarray:
 
 
 def _division(count: int, draws: int, width: int) -> tuple[int, int]:
-    budget = 2**18 if jax.default_backend() == "cpu" else 2**25
-    blocks = math.ceil(count / max(2, budget // (draws * max(1, width))))
+    """The number of blocks, and the variables in each."""
+    values = draws * max(1, width)
+    if jax.default_backend() != "cpu":
+        most = max(2, 2**25 // values)
+    elif is_in_large_job():  # it stays in one core's own cache
+        most = max(1, 2**17 // values)
+    else:  # the cores share it
+        most = max(2, 2**18 // values)
+    blocks = math.ceil(count / most)
     return blocks, math.ceil(count / max(1, blocks))

@@ -50,6 +50,11 @@ def is_small(values: int) -> bool:
     return job_size(values) <= SMALL_JOB and jax.default_backend() == "cpu"
 
 
+def is_in_large_job() -> bool:
+    """Whether this is one of many calls, which each have a core to themselves."""
+    return _job.get() > SMALL_JOB
+
+
 def thorough(**_: Any) -> Options:
     """The whole optimiser. A CPU with narrower vectors uses its own."""
     return {"xla_cpu_prefer_vector_width": 512}

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxdiag._core.effort import is_in_large_job
 from jaxdiag._core.fusion import inlined
 from jaxdiag._core.inputs import pooled
 from jaxdiag._core.sums import about_mean, variance
@@ -21,6 +22,7 @@ from jaxdiag.convergence.ranks import (
 )
 
 _FEW_HALVES = 16
+_LONG_HALF = 200
 
 
 def ess_bulk(draws: ArrayLike) -> Diagnostic:
@@ -62,13 +64,22 @@ def effective_size(halves: Halves) -> Float[Array, "..."]:
     draws, length = math.prod(halves.shape[-3:]), halves.shape[-1]
     rows = jax.lax.collapse(halves, -3, -1)
     centred = about_mean(rows)
-    covariance = _autocovariance(centred)
-    means = rows[..., 0] - centred[..., 0]
-    # Pooled over chains, and so raised by any difference between their means.
-    total = covariance[..., :1] + variance(means)[..., None]
-    within = covariance[..., :1] * length / (length - 1)
-    correlation = 1 - (within - covariance) / jnp.where(total > 0, total, 1.0)
-    return jnp.where(total[..., 0] > 0, capped_size(draws, _autocorrelation_time(correlation)), draws)
+    between = variance(rows[..., 0] - centred[..., 0])[..., None]
+
+    def size_from(lags: int) -> tuple[Array, Array]:
+        covariance = _autocovariance(centred, lags)
+        # Pooled over chains, and so raised by any difference between their means.
+        total = covariance[..., :1] + between
+        within = covariance[..., :1] * length / (length - 1)
+        time, has_ended = _autocorrelation_time(1 - (within - covariance) / jnp.where(total > 0, total, 1.0))
+        varies = total[..., 0] > 0
+        return jnp.where(varies, capped_size(draws, time), draws), (has_ended | ~varies).all()
+
+    if length < _LONG_HALF or not is_in_large_job():  # a small job would spend more on compiling twice
+        return size_from(length)[0]
+    # Where chains mix, the sum ends within the first lags, and those take a shorter transform.
+    size, is_final = size_from(length // 4)
+    return jax.lax.cond(is_final, lambda: size, lambda: size_from(length)[0])
 
 
 def effective_size_across_chains(halves: Halves) -> Float[Array, "..."]:
@@ -84,15 +95,15 @@ def capped_size(draws: int, time: Array) -> Array:
     return draws / jnp.maximum(time, 1 / math.log10(draws))
 
 
-def _autocovariance(centred: Float[Array, "... half draw"]) -> Float[Array, "... lag"]:
+def _autocovariance(centred: Float[Array, "... half draw"], lags: int) -> Float[Array, "... lag"]:
     """The mean over the half chains."""
     *_, count, length = centred.shape
-    padded = _smooth_length(2 * length - 1)  # so that no lag wraps round
+    padded = _smooth_length(length + lags - 1)  # so that no lag wraps round
     spectrum = jnp.fft.rfft(centred, padded)
     each = jnp.square(spectrum.real) + jnp.square(spectrum.imag)
     # XLA is slow to reduce along a short axis that is not the last.
     power = sum(jnp.unstack(each, axis=-2)) if count <= _FEW_HALVES else each.sum(axis=-2)
-    return jnp.fft.irfft(power, padded)[..., :length] / (count * length)
+    return jnp.fft.irfft(power, padded)[..., :lags] / (count * length)
 
 
 def _smooth_length(least: int) -> int:
@@ -100,8 +111,11 @@ def _smooth_length(least: int) -> int:
     return min(odd << max(1, (math.ceil(least / odd) - 1).bit_length()) for odd in (1, 3, 5, 9, 15, 25, 125))
 
 
-def _autocorrelation_time(correlation: Float[Array, "... lag"]) -> Float[Array, "..."]:
-    """Geyer's sum: pairs of lags up to the first that is not positive, made to fall, then one more lag."""
+def _autocorrelation_time(correlation: Float[Array, "... lag"]) -> tuple[Array, Array]:
+    """Geyer's sum: pairs of lags up to the first that is not positive, made to fall, then one more lag.
+
+    Also whether there was such a pair, so that more lags would change nothing.
+    """
     last = max(0, (correlation.shape[-1] - 3) // 2)
     index = jax.lax.iota(jnp.int32, last + 1)
     even = jnp.where(index == 0, 1.0, correlation[..., 0 : 2 * last + 1 : 2])
@@ -110,4 +124,5 @@ def _autocorrelation_time(correlation: Float[Array, "... lag"]) -> Float[Array, 
     goes_on = (falling > 0) & (index < last)
     reached = jax.lax.pad(goes_on, True, [(0, 0, 0)] * (pairs.ndim - 1) + [(1, -1, 0)])
     final = jnp.where(pairs >= 0, even, jnp.maximum(even, 0.0))
-    return jnp.where(goes_on, 2 * falling, jnp.where(reached, final, 0.0)).sum(axis=-1) - 1
+    time = jnp.where(goes_on, 2 * falling, jnp.where(reached, final, 0.0)).sum(axis=-1) - 1
+    return time, falling[..., -1] <= 0

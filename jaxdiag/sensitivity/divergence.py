@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxdiag._core.fusion import stored
 from jaxdiag._core.settings import kernel_settings
 
 Divergence = Callable[[Array, Array], Array]
@@ -23,7 +24,7 @@ def jensen_shannon(p: Array, shift: Array) -> Array:
     """
     m = p + shift / 2
     edge = 1 - float(jnp.finfo(m.dtype).eps)
-    r = jnp.clip(shift / (2 * m), -edge, edge)
+    r = stored(jnp.clip(shift / (2 * m), -edge, edge))  # so that the logs do not wait on the division
     by_logs = (1 + r) * jnp.log(1 + r) + (1 - r) * jnp.log(1 - r)
     # Its series keeps the digits of a small r. ``log1p`` would too, at five times the cost of ``log``.
     square, by_series = r * r, jnp.zeros_like(r)

@@ -222,7 +222,7 @@ def _moments(
     x: Float[Array, "variable n"], weights: Float[Array, "set n"], chains: int
 ) -> tuple[Array, Array, Array]:
     """The mean and the sd, their errors, and the status of their tails. Each is shaped (2, variable, set)."""
-    centre = jax.lax.stop_gradient(weighted_sums(x, weights))
+    centre = jax.lax.stop_gradient(weighted_sums(weights, x).T)
     centred = x[:, None] - centre[..., None]
     terms = stored(weights * centred * jnp.where(np.arange(2)[:, None, None, None] == 0, 1.0, centred))
     rests = left_out_sums(weights, chains)
@@ -231,6 +231,6 @@ def _moments(
     (mean, sd), errors = whole_and_error(left_out, rests)
 
     effective_share = jax.lax.stop_gradient(1 / (x.shape[-1] * (weights**2).sum(axis=-1)))
-    (of_mean, of_squares), status = unseen_tail(abs(terms), effective_share)
+    (of_mean, of_squares), status = unseen_tail(terms, effective_share)
     unseen = jnp.stack([of_mean, of_squares / (2 * jax.lax.stop_gradient(jnp.where(sd > 0, sd, 1.0)))])
     return jnp.stack([centre + mean, sd]), safe_sqrt(errors**2 + unseen**2), status

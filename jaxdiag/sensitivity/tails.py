@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxdiag._core.fusion import inlined
+from jaxdiag._core.fusion import inlined, stored
 from jaxdiag._core.ordering import largest_values
 from jaxdiag._core.status import Status, flag
 from jaxdiag.sensitivity.pareto import MAX_PARETO_K, fit_tail, tail_length
@@ -22,17 +22,20 @@ _NARROW, _BROAD, _VERY_BROAD = 0.5, 0.7, 0.85
 
 @inlined()
 def unseen_tail(terms: Float[Array, "... n"], effective_share: Array) -> tuple[Array, Int[Array, "..."]]:
-    """An allowance for what each sum of positive terms lacks beyond its largest, and a status.
+    """An allowance for what each sum of the terms' sizes lacks beyond its largest, and a status.
 
     ``effective_share`` is the ESS of the weights in the terms, over their number.
     """
     terms, tiny, size = jax.lax.stop_gradient(terms), jnp.finfo(terms.dtype).tiny, terms.shape[-1]
     broad, fitted = min(size, max(_VERY_LARGEST, size // 20)), tail_length(size) + 1
-    top = largest_values(terms, max(broad, fitted))
+    mass = jnp.maximum(abs(terms).sum(axis=-1), tiny)
+    # In float32 the shares sort in half the time, and k moves by about a millionth of its own noise.
+    shares = stored(abs(terms * (1 / mass[..., None])).astype(jnp.float32))
+    top = largest_values(shares, max(broad, fitted)).astype(terms.dtype)
     largest = jnp.maximum(top[..., 0], tiny)
     logs = jnp.log(jnp.maximum(top / largest[..., None], tiny))
     pareto_k = jnp.vectorize(lambda falling, mass: fit_tail(falling, mass, size)[0], signature="(m),()->()")
-    k = pareto_k(logs[..., :fitted], terms.sum(axis=-1) / largest)
+    k = pareto_k(logs[..., :fitted], 1 / largest)
     # A small, distant cluster, such as a rare category, misleads the fit. Hill's estimator sees that it ends.
     k = jnp.nan_to_num(jnp.minimum(k, 2 * _hill(logs[..., :_VERY_LARGEST])))
 
@@ -46,7 +49,7 @@ def unseen_tail(terms: Float[Array, "... n"], effective_share: Array) -> tuple[A
     # Beyond the largest term, h, a Pareto tail adds h / (1 − k), or h k / (1 − k) more than a light one.
     shape = jnp.clip(jnp.maximum(k, suspected), 0, _HEAVIEST)
     status = flag(k > MAX_PARETO_K, Status.HIGH_PARETO_K) | flag(out_of_reach, Status.STRAINED_WEIGHTS)
-    return _SAFETY * largest * shape / (1 - shape), status
+    return _SAFETY * mass * largest * shape / (1 - shape), status
 
 
 def _hill(falling_logs: Array) -> Array:

@@ -60,8 +60,11 @@ class Selection:
     names: list[str]
 
     def of(self, posterior: xr.Dataset) -> np.ndarray:
-        """Float64 draws shaped (chain, draw, element)."""
-        return np.concatenate(list(self.each_slab(np.asarray, posterior)), axis=-1)
+        """A copy of the draws in float64, shaped (chain, draw, element)."""
+        slabs = list(self.each_slab(np.asarray, posterior))
+        if len(slabs) == 1 and slabs[0].flags.owndata:  # it is a copy already
+            return slabs[0]
+        return np.concatenate(slabs, axis=-1)
 
     def each_slab(
         self,
