@@ -14,7 +14,7 @@ from jaxdiag.cli import INTERRUPTED, main
 
 def run() -> None:
     # Imports make a million objects that never die, and the collector would go over them again and again.
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000, 100)
     atexit.register(gc.freeze)
     interrupts = []
 

@@ -179,17 +179,16 @@ def _compile_ahead(search: Search) -> None:
         scan.scored(problem, starts)
         for member in search.members:
             details_at(member, starts[0])
-        misfit.fit(problem, starts, bayes=bayes)
-        misfit.influence(problem, starts[0], bayes=bayes)
+        _ = misfit.fit(problem, starts, bayes=bayes).best
         if problem.is_likelihood and not search.grid.unmeasured:
             misfit.posterior(problem, starts[:_RIVALS])
         if options.refits:
             misfit.refit(jax.random.key(options.seed), problem, starts[:2], options.refits, bayes=bayes)
+        misfit.influence(problem, starts[0], bayes=bayes)  # last, so that the refits run while it compiles
 
 
 def _add_uncertainty(result: Inversion, fits: Fits, bayes: str | None) -> None:
     problem, options, best = result.comparison.problem, result.comparison.options, result.conditions
-    result.influence = jax.device_get(misfit.influence(problem, best, bayes=bayes))
     (minima, ranks), field = _distinct(fits, problem), result.scan.points[result.allowed]
     if options.refits and result.has_errors:
         key = jax.random.key(options.seed)
@@ -200,6 +199,7 @@ def _add_uncertainty(result: Inversion, fits: Fits, bayes: str | None) -> None:
     elif problem.is_likelihood:
         result.posterior = jax.device_get(misfit.posterior(problem, np.resize(minima, (_RIVALS, 2))))
     result.interval = _interval(result, field)
+    result.influence = jax.device_get(misfit.influence(problem, best, bayes=bayes))
 
 
 def _interval(result: Inversion, field: np.ndarray) -> Interval | None:
