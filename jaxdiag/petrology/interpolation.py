@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxdiag._core.ordering import take_along
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.fusion import inlined, quotient, reciprocal
 from jaxdiag._core.settings import kernel_settings
@@ -115,14 +116,14 @@ def interpolate(cells: Cells, pressure: Any, temperature: Any, *unmeasured: Any)
         raise InputError(
             f"interpolate takes one value on each of the {len(axes)} axes. Use jax.vmap for many."
         )
-    cell, across, within = zip(*map(locate, axes, values), strict=True)
-    corners = jax.tree.map(lambda table: table[cell], cells.corners)
+    cell, across, within = _locate(axes, values)
+    corners = jax.tree.map(lambda table: table[tuple(cell)], cells.corners)
     is_upper = np.array(list(product((False, True), repeat=len(axes)))).T
     weights: Any = math.prod(
         jnp.where(upper, share, 1 - share) for upper, share in zip(is_upper, across, strict=True)
     )
     failed = jnp.isnan(corners.volume[:, 0])
-    defined = jnp.stack(within).all() & ~(failed & (weights > 0)).any()
+    defined = within.all() & ~(failed & (weights > 0)).any()
 
     def modes(table: Array) -> Array:
         blend = (weights[:, None] * jnp.where(failed[:, None], 0.0, table)).sum(axis=0)
@@ -137,11 +138,15 @@ def interpolate(cells: Cells, pressure: Any, temperature: Any, *unmeasured: Any)
     return Assemblage(modes(corners.volume), mass, composition, presence)
 
 
-def locate(axis: Array, value: Any) -> tuple[Array, Array, Array]:
-    """The cell, the share of the way across it, and whether the value is on the axis at all."""
-    value = jnp.asarray(value).astype(axis.dtype)
-    within = (value >= axis[0]) & (value <= axis[-1])
-    value = jnp.where(within, value, axis[0])
-    cell = jax.lax.argmax(axis[1:].at[-1].set(jnp.inf) > value, 0, jnp.int32)
-    lower, upper = jax.lax.dynamic_slice_in_dim(axis, cell, 2)
+def _locate(axes: Sequence[Array], values: Sequence[Any]) -> tuple[Array, Array, Array]:
+    """On each axis: the cell, the share of the way across it, and whether the value is on the axis at all."""
+    longest = max(map(len, axes))
+    # As rows of one table, the axes are compiled once for all.
+    nodes = jnp.stack([jnp.pad(axis, (0, longest - len(axis)), "edge") for axis in axes])
+    value = jnp.stack([jnp.asarray(each).astype(nodes.dtype) for each in values])
+    within = (value >= nodes[:, 0]) & (value <= nodes[:, -1])
+    value = jnp.where(within, value, nodes[:, 0])
+    is_passed = (nodes[:, 1:] <= value[:, None]) & (nodes[:, 1:] < nodes[:, -1:])
+    cell = is_passed.sum(axis=1, dtype=jnp.int32)
+    lower, upper = take_along(nodes, cell[:, None] + np.arange(2, dtype=np.int32)).T
     return cell, quotient(value - lower, upper - lower), within

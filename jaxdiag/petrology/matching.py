@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxdiag._core.ordering import take
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.fusion import inlined, reciprocal
 from jaxdiag._core.settings import kernel_settings
@@ -106,7 +107,9 @@ def pairs_of(names: Names, observed: Observed, assemblage: Assemblage) -> Bool[A
     for rows, slots in _solvi(names):
         cost = _costs(names.form, observed, assemblage, rows, slots)
         chosen = jax.vmap(_paired_limbs)(cost, present[slots])
-        pairs = pairs.at[rows[:, :, None], slots[:, None]].set(chosen)
+        places = np.full(pairs.shape, -1, np.int32)
+        places[rows[:, :, None], slots[:, None]] = np.arange(chosen.size).reshape(chosen.shape)
+        pairs = jnp.where(places < 0, pairs, take(chosen.ravel(), np.maximum(places, 0)))
     return pairs
 
 
