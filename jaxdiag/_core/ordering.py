@@ -29,7 +29,12 @@ def sort(keys: Int[Array, "... n"]) -> Int[Array, "... n"]:
         return jnp.concatenate([jax.lax.sort(part) for part in jnp.array_split(keys, parts)])
     if _SHORTEST_RADIX_SORT / 2 <= size < _SHORTEST_RADIX_SORT:
         return sort(_padded(keys, _SHORTEST_RADIX_SORT))[..., :size]
-    return jax.lax.sort(keys, is_stable=size >= _SHORTEST_RADIX_SORT)
+    if size < _SHORTEST_RADIX_SORT:
+        return jax.lax.sort(keys, is_stable=False)
+    # XLA would flip the sign bits in two passes of its own. Here that is fused with the steps on either side.
+    sign = keys.dtype.type(np.iinfo(keys.dtype).min)
+    unsigned = jax.lax.bitcast_convert_type(keys ^ sign, np.dtype(f"u{keys.dtype.itemsize}"))
+    return jax.lax.bitcast_convert_type(jax.lax.sort(unsigned, is_stable=True), keys.dtype) ^ sign
 
 
 def _padded(keys: Int[Array, "... n"], size: int) -> Int[Array, "... size"]:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxdiag._core.compiled import jit
+from jaxdiag._core.division import quotient
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.fusion import quotient
 from jaxdiag._core.inputs import common_floats
 
 FORMS = ("LSQ", "Chi", "wChi")

@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxdiag._core.ordering import take_along
+from jaxdiag._core.division import quotient, reciprocal
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.fusion import inlined, quotient, reciprocal
+from jaxdiag._core.fusion import inlined
+from jaxdiag._core.ordering import take_along
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag.petrology.grids import Grid, check_size
 

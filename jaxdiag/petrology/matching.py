@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxdiag._core.ordering import take
+from jaxdiag._core.division import reciprocal
 from jaxdiag._core.errors import InputError
-from jaxdiag._core.fusion import inlined, reciprocal
+from jaxdiag._core.fusion import inlined
+from jaxdiag._core.ordering import take
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag.misfit import Observed, Predicted
 from jaxdiag.misfit.forms import form_named

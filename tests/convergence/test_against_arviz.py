@@ -140,3 +140,14 @@ def test_the_error_of_the_mean_scales_as_its_gradient_says(rng):
 def test_refusals(call, message):
     with pytest.raises(jd.InputError, match=message):
         call()
+
+
+def test_a_large_report_sums_as_many_lags_as_each_variable_needs(az, rng):
+    """Most of its blocks need only the first lags, and those with a slow or unmixed variable need all."""
+    x = autoregressive(rng, (4, 1000, 140), 0.5)
+    x[..., 16:24] = eight_kinds(rng, (4, 1000))
+    for place, phi in enumerate(np.linspace(0.9, 0.99, 10)):  # some end within the first lags
+        x[..., 32 + 8 * place] = autoregressive(rng, (4, 1000), phi)
+    table = jd.report.convergence({"x": x}).table
+    for name in ("ess_bulk", "ess_tail", "mcse_mean", "mcse_sd"):
+        np.testing.assert_allclose(table[name], from_arviz(az, name, x), rtol=1e-9, err_msg=name)

@@ -166,7 +166,7 @@ def test_the_posterior_goes_into_the_sensitivity_report(x64, rng):
 
 @pytest.mark.slow
 def test_blackjax_samples_three_parameters_from_the_log_density(x64):
-    import blackjax
+    blackjax = pytest.importorskip("blackjax")
 
     values = np.array([0.5, 3.0, 9.0])
     problem = misfit.problem(lambda p: p, observe_values(values, 0.5), [0] * 3, [10] * 3, scoring=WCHI)

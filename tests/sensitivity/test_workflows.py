@@ -11,7 +11,6 @@ import jaxdiag as jd
 from jaxdiag.sensitivity import pareto_smooth, power_scaling, summary_slopes
 from tests import oracles
 from tests.oracles import conjugate, difference
-from tests.samplers import blackjax_chains
 
 DATUM = 2.0  # with an sd of 1, under a normal prior about 0
 SCORES = stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000)[None]
@@ -19,6 +18,10 @@ SCORES = stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000)[None]
 
 @pytest.mark.slow
 def test_sampler_and_diagnostics_under_one_jit_for_many_data_sets():
+    pytest.importorskip("blackjax")
+    pytest.importorskip("numpyro")
+    from tests.samplers import blackjax_chains
+
     def fit_and_check(key, y):
         def log_density(x):
             return -(x**2) / 2 - (x - y) ** 2 / 2

@@ -93,6 +93,21 @@ def test_a_share_is_a_projection_in_the_totals_direction(rng, a, b, sign):
     assert row["prior_share"] == pytest.approx(max(shares.values()), rel=1e-8)
 
 
+@pytest.mark.parametrize("strength", [0.0, 1.0])
+def test_among_many_terms_each_flag_names_its_own(rng, strength):
+    """The faint terms are too many for one pass, and change no share by more than their size."""
+    x = rng.normal(size=(4, 1000, 150))
+    strong = {f"p{at}": -strength * (x[..., at] + 1) ** 2 / 2 for at in (3, 77, 149)}
+    faint = {f"q{at}": 1e-9 * x[..., at] for at in range(150)}
+    many, few = (
+        jd.report.sensitivity({"posterior": {"x": x}, "log_prior": terms}).table
+        for terms in (faint | strong, strong)
+    )
+    named = {f"x[{at}]": f"p{at}" for at in (3, 77, 149) if strength}
+    assert many["prior_term"].dropna().to_dict() == named
+    np.testing.assert_allclose(many["prior_share"], few["prior_share"], rtol=1e-6)
+
+
 def test_labelled_draws_and_groups_are_aligned(rng):
     fit = labelled_fit(rng)
     theta = fit["posterior"]["theta"]

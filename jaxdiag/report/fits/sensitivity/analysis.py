@@ -21,7 +21,13 @@ from jaxdiag.report.fits.sensitivity.blind_spots import find_blind_spots
 from jaxdiag.report.fits.sensitivity.bounds import shapes
 from jaxdiag.report.fits.sensitivity.result import Alternative, SensitivityReport
 from jaxdiag.report.fits.sensitivity.table import Rows
-from jaxdiag.report.fits.sensitivity.term_shares import Largest, Terms, parts_of, terms_behind, with_largest_shares
+from jaxdiag.report.fits.sensitivity.term_shares import (
+    Largest,
+    Terms,
+    parts_of,
+    terms_behind,
+    with_largest_shares,
+)
 from jaxdiag.report.fits.terms.choice import COMPONENTS, Choice, choose
 from jaxdiag.sensitivity import Sensitivity
 from jaxdiag.sensitivity.exact import with_shares

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxdiag.report.fits.draws.passes import Blocks
 from jaxdiag._core.errors import InputError
 from jaxdiag.io.fits.stan_terms import TOTALS, parts_among
 from jaxdiag.report.fits.draws.by_name import names_in
+from jaxdiag.report.fits.draws.passes import Blocks
 from jaxdiag.report.fits.sensitivity.verdicts import is_high
 from jaxdiag.report.fits.terms.choice import Choice
 from jaxdiag.sensitivity import Sensitivity
