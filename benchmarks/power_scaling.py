@@ -1,12 +1,8 @@
 """Time jaxdiag and ArviZ on the same synthetic fit, and check that their answers agree."""
 
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import arviz_peer
@@ -19,7 +15,6 @@ from timing import machine, print_race
 import jaxdiag as jd
 
 CHAINS = 4
-COLD_ROUNDS = 5
 
 
 def synthetic_fit(variables: int, draws: int) -> xr.DataTree:
@@ -71,39 +66,17 @@ def warm(path: Path, rounds: int) -> None:
         print_race(contenders, rounds)
 
 
-def cold(name: str, path: Path, title: str, scratch: Path) -> None:
-    def run(*words: str | Path, cache: str = "") -> None:
-        folder = scratch / cache if cache else tempfile.mkdtemp(dir=scratch)
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder)}
-        subprocess.run([sys.executable, *words], env=environment, check=True, capture_output=True)
-
-    command = partial(run, "-m", "jaxdiag", name, path)
-    command(cache="kept")
-    print(f"jaxdiag {name} in a new process, {title}")
-    contenders: dict[str, Callable[[], object]] = {
-        "ArviZ script": partial(run, arviz_peer.__file__, name, path),
-        "jaxdiag, empty cache": command,
-        "jaxdiag, kernel cached": partial(command, cache="kept"),
-    }
-    print_race(contenders, COLD_ROUNDS)
-
-
 @click.command(help=__doc__)
 @click.option("--variables", default=1024, type=click.IntRange(min=1), show_default=True)
 @click.option("--draws", default=4000, type=click.IntRange(min=100), show_default=True)
 @click.option("--rounds", default=9, type=click.IntRange(min=1), show_default=True)
-@click.option("--cold/--no-cold", "whole_commands", default=True, help="Also time whole commands.")
-def main(variables: int, draws: int, rounds: int, whole_commands: bool) -> None:
+def main(variables: int, draws: int, rounds: int) -> None:
     print(f"{variables:,} variables × {draws:,} draws, prior and likelihood, float64")
     print(machine("ArviZ", arviz_peer.VERSION))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "fit.nc")
         synthetic_fit(variables, draws).to_netcdf(path, engine="h5netcdf")
         warm(path, rounds)
-        if whole_commands:
-            cold("sensitivity", path, "this fit", Path(folder))
-            for name in ("sensitivity", "check"):
-                cold(name, jd.data.EIGHT_SCHOOLS, "the eight schools", Path(folder))
 
 
 if __name__ == "__main__":

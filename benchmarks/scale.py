@@ -42,7 +42,6 @@ def main(variables: int, draws: int, compressed: bool, commands: list[str]) -> N
         for count, length in sizes:
             write_fit(path, count, length, compressed)
             print(f"{count:,} variables × {length:,} draws, {path.stat().st_size / 2**30:.1f} GiB")
-            print_command("one element, to fill the cache", commands[-1], path, "--var", "x[0]", cache=cache)
             for command in commands:
                 took, peak = print_command(command, command, path, cache=cache)
                 base = first.setdefault(command, (took, peak))
