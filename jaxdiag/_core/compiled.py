@@ -7,13 +7,12 @@ dropped, JAX frees what it compiled, and nothing of the user's.
 
 import inspect
 import itertools
-import os
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, lru_cache, wraps
+from functools import lru_cache, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -22,6 +21,7 @@ from jax._src.core import trace_state_clean
 from jax._src.interpreters import partial_eval
 
 from jaxdiag._core.effort import Effort, Options, thorough
+from jaxdiag._core.pools import CORES, pool
 from jaxdiag._core.settings import kernel_settings
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ MOST_KERNELS = 48
 store: "ProgramStore | None" = None
 """Where compiled kernels are kept between processes. The commands set it."""
 
+_COMPILERS = max(1, CORES // 2)  # XLA has threads for each too
 _lock = threading.Lock()  # so that threads which meet a new shape together compile it once
 _made = itertools.count(1)
 _only_compiling = ContextVar("only_compiling", default=False)
@@ -125,7 +126,7 @@ class _Program:
         """Tracing holds the interpreter's lock, so another thread would gain nothing. Compiling does not."""
         with self._lock:
             if self._compiled is None:
-                self._compiled = _compilers().submit(self._last_step(arguments))
+                self._compiled = pool(__name__, _COMPILERS).submit(self._last_step(arguments))
             return self._compiled
 
     def _last_step(self, arguments: dict[str, Any]) -> Callable[[], jax.stages.Compiled]:
@@ -160,11 +161,6 @@ def _separate_jit(function: Function, name: str, flags: Options) -> Any:
 
     separate.__name__ = name
     return jax.jit(separate, compiler_options=flags)  # noqa: TID251
-
-
-@cache
-def _compilers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // 2), __name__)  # XLA has threads for each too
 
 
 def _shape_and_type(leaf: Any) -> tuple[Any, ...]:

@@ -121,6 +121,11 @@ def exact_order(keys: Int[Array, "... n"]) -> tuple[Int[Array, "... n"], Int[Arr
     return jax.lax.while_loop(is_unsorted, sort_again, (skipped, places_like(keys), keys))[1:]
 
 
+def argsort(x: Float[Array, "... n"]) -> Int[Array, "... n"]:
+    """Exact, for finite values. A heavy tail's quantiles need that, as most draws are then close together."""
+    return exact_order(sort_key(x))[0]
+
+
 def largest_values(x: Float[Array, "... n"], count: int) -> Float[Array, "... count"]:
     """The largest values, falling, with no gradient. The least of them may be off by n roundings.
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxdiag._core import inputs
 from jaxdiag._core.fusion import inlined
-from jaxdiag._core.ordering import leading_order, sort_key, take_along
+from jaxdiag._core.ordering import index_bits, leading_order, sort_key, take_along
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 from jaxdiag._core.sums import variance
 from jaxdiag.convergence.effective_size import capped_size
@@ -120,8 +120,10 @@ def _segment_p_values(features: Features, tolerances: Features) -> Float[Array, 
     """An analysis of variance of each feature's normal scores; NaN if every batch has the same value."""
     segments, values = features.shape[-2], inputs.pooled(features)
     batches = values.shape[-1]
-    order = leading_order(sort_key(values))  # what it cannot tell apart is close enough to be a tie
+    order = leading_order(sort_key(values))
     values, slack = take_along(values, order), take_along(inputs.pooled(tolerances), order)
+    # What that sort cannot tell apart stays in the order of time, so it must count as a tie.
+    slack = jnp.maximum(slack, 2.0 ** (index_bits(batches) - 51) * abs(values))
     rises = values[..., 1:] - values[..., :-1] > jnp.maximum(slack[..., 1:], slack[..., :-1])
     first, last = runs_of_ties(rises)
     scores = normal_scores(order, first + last, values.dtype)

@@ -16,7 +16,7 @@ from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.fusion import stored
 from jaxdiag._core.inputs import as_log_values, check_draws, is_traced, pooled, real_array, working_dtype
-from jaxdiag._core.ordering import fast_order, take, take_along, take_of_each
+from jaxdiag._core.ordering import argsort, take, take_along, take_of_each
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import UNDEFINED, Status, nan_where
 from jaxdiag._core.sums import running_sum, safe_sqrt, weighted_sums
@@ -185,12 +185,12 @@ def under_each(
         x, origin, unit, status = summaries.rescaled(
             pooled(block), plain + padded.sum(axis=0) if before else plain
         )
-        order = fast_order(x)
+        order = argsort(x)
         ordered, in_order = take_along(x, order), take_of_each(shifts, order)
         below, above = cumulative(take(plain, order) if before else None, in_order)
         far = distances(ordered, below, above)
         if before:
-            order = fast_order(x[:, before:])
+            order = argsort(x[:, before:])
             ordered, in_order = take_along(x[:, before:], order), take_of_each(weights, order)
             middles = running_sum(in_order) - in_order / 2
         else:

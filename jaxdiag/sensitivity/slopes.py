@@ -24,7 +24,7 @@ from jaxdiag._core.inputs import (
     pooled,
     working_dtype,
 )
-from jaxdiag._core.ordering import fast_order, take, take_along
+from jaxdiag._core.ordering import argsort, take, take_along
 from jaxdiag._core.status import UNDEFINED, Status, flag, nan_where
 from jaxdiag._core.sums import dot, running_sum
 from jaxdiag.sensitivity import summaries
@@ -211,7 +211,7 @@ def _of_block(
     estimates, slopes = _moment_slopes(x, rows, motions, chains)
     jumps = jnp.zeros(estimates.shape, bool)
     if probabilities:
-        order, windows = fast_order(x), Windows.about(probabilities, x.shape[-1])
+        order, windows = argsort(x), Windows.about(probabilities, x.shape[-1])
         ordered, in_order = take_along(x, order), take(weights, order)
         points = summaries.quantiles(ordered, running_sum(in_order) - in_order / 2, probabilities)
         of_points = left_out_slopes(x, order, rows, motions, windows, chains=chains, equal=equal)

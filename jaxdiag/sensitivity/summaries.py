@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.fusion import inlined, stored
-from jaxdiag._core.inputs import check_draws, extremes, ramp, range_status, will_be_downcast
+from jaxdiag._core.inputs import check_draws, extremes, nearest_to_zero, ramp, range_status, will_be_downcast
 from jaxdiag._core.precision import is_constant, relative_step, typical_value
 from jaxdiag._core.sums import safe_sqrt
 
@@ -51,12 +51,11 @@ class Rescaled(NamedTuple):
 @inlined()
 def rescaled(x: Float[Array, "variable n"], weights: Float[Array, " n"]) -> Rescaled:
     step = relative_step(x.dtype)
-    anchor = x[:, jnp.argmax(weights)].astype(weights.dtype)
-    x = jnp.where(weights > 0, x.astype(weights.dtype), anchor[:, None])
+    x = jnp.where(weights > 0, x, x[:, jnp.argmax(weights), None]).astype(weights.dtype)
     low, high = extremes(x)
     status = range_status(low, high, step)
     usable = status == 0
-    origin = jnp.where(jnp.isfinite(high - low), jax.lax.stop_gradient(anchor), jnp.nan)
+    origin = jnp.where(jnp.isfinite(high - low), nearest_to_zero(low, high), jnp.nan)
     unit = jnp.where(usable, high - low, 1.0)
     moved = x - jnp.where(usable, origin, 0.0)[:, None]
     values = jnp.where(usable[:, None], moved / unit[:, None], ramp(x.shape[-1], x.dtype))

@@ -144,3 +144,11 @@ X = np.zeros((4, 100, 2))
 def test_refusals(call, message):
     with pytest.raises(jd.InputError, match=message):
         call()
+
+
+def test_one_huge_draw_does_not_rank_the_batches_by_time(rng, x64):
+    """It leaves the residuals of its stratum equal but for their last bits."""
+    x = rng.normal(size=(64, 200, 100))
+    x[0, 11] = 1e17
+    rejected = np.asarray(stratified(x, pooled=True).p_value) < 0.01
+    assert rejected.sum() <= 5  # one is expected, and chance gives more than five in 0.05% of runs

@@ -168,3 +168,18 @@ def test_slopes_k_and_means_are_priorsenses(reference, x64, name, component):
         ours = power_sequence(x, term, alphas=[float(alpha)], probabilities=()).posterior
         if expected["khat"] < 0.7:
             assert (abs(ours.mean - means) < ours.mean_error).all()
+
+
+def test_quantiles_and_ranks_survive_a_tail_of_many_powers_of_ten(rng, dtype):
+    z = rng.normal(size=(4, 1000))
+    outlier_first = np.where(np.arange(4000).reshape(4, 1000) == 0, 1e18, z)
+    x = np.stack([z, np.exp(8 * z), -np.exp(-8 * z), outlier_first], axis=-1).astype(dtype)
+    term = (-(z**2) / 2).astype(dtype)
+    posterior = jax.device_get(power_sequence(x, term, alphas=np.array([1, 0.5], dtype)).posterior)
+    expected = np.quantile(x.astype(float), [0.05, 0.5, 0.95], axis=(0, 1), method="hazen")
+    tolerance = 1e-9 if dtype == np.float64 else 1e-4  # of the summed weights, between neighbouring draws
+    np.testing.assert_allclose(posterior.quantiles[0], expected, rtol=tolerance)
+    np.testing.assert_allclose(summary_slopes(x, term).quantiles.estimate, expected, rtol=tolerance)
+    # These two distances depend on the order alone, which the first three variables share.
+    for distance in (posterior.distances.hellinger, posterior.distances.kolmogorov_smirnov):
+        np.testing.assert_allclose(distance[1, 1:3], distance[1, 0], rtol=tolerance)

@@ -2,12 +2,9 @@
 
 import itertools
 import math
-import os
 import zlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +12,8 @@ import h5py
 import numpy as np
 import xarray as xr
 from xarray.core import indexing
+
+from jaxdiag._core.pools import CORES, pool
 
 _READ_AGAIN = ("posterior", "log_prior")  # for the choice of terms
 _MOST_KEPT = 2**29  # bytes
@@ -88,8 +87,8 @@ class _Deflated(xr.backends.BackendArray):
                 values[put] = self._unpacked(stored, corner)[taken]
 
         pieces = list(itertools.product(*map(_in_chunks, spans, self._chunk)))
-        shares = [pieces[start :: _cores()] for start in range(min(_cores(), len(pieces)))]
-        list((map if len(shares) < 2 else _pool().map)(fill, shares))
+        shares = [pieces[start::CORES] for start in range(min(CORES, len(pieces)))]
+        list((map if len(shares) < 2 else pool(__name__).map)(fill, shares))
         return values[tuple(slice(None) if isinstance(part, slice) else 0 for part in key)]
 
     def _unpacked(self, stored: h5py.Dataset, corner: Corner) -> np.ndarray:
@@ -123,12 +122,3 @@ def _in_chunks(span: range, chunk: int) -> Iterator[tuple[int, slice, slice]]:
         first = span[done] - start
         yield start, slice(first, first + count * span.step, span.step), slice(done, done + count)
         done += count
-
-
-def _cores() -> int:
-    return min(os.cpu_count() or 1, 16)
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_cores(), __name__)

@@ -1,6 +1,9 @@
 """Compressed files, whose chunks jaxdiag unpacks itself. HDF5's own reading is the oracle."""
 
+import os
 import pickle
+import subprocess
+import sys
 
 import h5py
 import numpy as np
@@ -73,3 +76,19 @@ def test_a_check_unpacks_each_chunk_once(stored, monkeypatch):
     monkeypatch.setattr(chunks.zlib, "decompressobj", lambda: made.append(None) or make())
     jd.check(path)
     assert len(made) == 2 * 4 * 2
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_forked_process_reads_what_its_parent_has_read(stored):
+    program = """
+import multiprocessing, sys
+import jaxdiag as jd
+
+def size(path):
+    return jd.io.read(path)["posterior"]["x"].values.size
+
+size(sys.argv[1])
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(size, [sys.argv[1]]).get(timeout=60))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, stored()], text=True) == "5600\n"
