@@ -177,7 +177,7 @@ def test_quantiles_and_ranks_survive_a_tail_of_many_powers_of_ten(rng, dtype):
     term = (-(z**2) / 2).astype(dtype)
     posterior = jax.device_get(power_sequence(x, term, alphas=np.array([1, 0.5], dtype)).posterior)
     expected = np.quantile(x.astype(float), [0.05, 0.5, 0.95], axis=(0, 1), method="hazen")
-    tolerance = 1e-9 if dtype == np.float64 else 1e-4  # of the summed weights, between neighbouring draws
+    tolerance = 1e-9 if dtype == np.float64 else 1e-3  # the summed weights round by 1e-4 of one draw's
     np.testing.assert_allclose(posterior.quantiles[0], expected, rtol=tolerance)
     np.testing.assert_allclose(summary_slopes(x, term).quantiles.estimate, expected, rtol=tolerance)
     # These two distances depend on the order alone, which the first three variables share.
