@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdiag._core.fusion import anywhere, inlined, laid_out
+from jaxdiag._core.fusion import anywhere, inlined
 from jaxdiag._core.inputs import pooled
 from jaxdiag._core.ordering import exact_order, places_like, put_along, sort, sort_key, take, value_of
 from jaxdiag.convergence.gate import Chains
@@ -107,4 +107,4 @@ def normal_scores(
     probabilities = (np.arange(n - 1) / 2 + 5 / 8) / (n + 1 / 4)  # of the lower half, as 1 − p would round
     lower = np.fromiter(map(NormalDist().inv_cdf, probabilities.tolist()), dtype)
     at_half_ranks = jnp.asarray(np.concatenate([lower, np.zeros(1, dtype), -lower[::-1]]))
-    return put_along(take(at_half_ranks, laid_out(twice_the_rank)), order)
+    return put_along(take(at_half_ranks, twice_the_rank), order)

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxdiag._core.fusion import inlined, laid_out, stored
-from jaxdiag._core.inputs import pooled
+from jaxdiag._core.fusion import inlined
 from jaxdiag.convergence.gate import check_length
 from jaxdiag.convergence.strata import Placed
 
@@ -63,19 +62,13 @@ class Table(NamedTuple):
 
 @inlined()
 def tabulate(x: Placed, layout: Layout) -> Table:
-    batched = layout.cut(x.values)
-    # With all of a variable's draws in one row, XLA's loops are long enough to fill its vectors.
-    values, strata = (laid_out(pooled(each, 3))[:, None] for each in (batched, layout.cut(stored(x.strata))))
-    inside = strata == np.arange(x.frame.cuts.shape[-1] + 1, dtype=np.int32)[:, None]
-
-    def batch_sums(rows: Array) -> Array:
-        return stored(rows).reshape(*rows.shape[:2], *batched.shape[1:]).sum(axis=-1)
-
+    values, strata = layout.cut(x.values)[:, None], layout.cut(x.strata)[:, None]
+    inside = strata == np.arange(x.frame.cuts.shape[-1] + 1, dtype=np.int32)[:, None, None, None]
     fixed = jax.lax.stop_gradient(values)
     low, high = jnp.where(inside, fixed, jnp.inf), jnp.where(inside, fixed, -jnp.inf)
     return Table(
-        counts=batch_sums(inside.astype(values.dtype)),
-        sums=batch_sums(jnp.where(inside, values, 0.0)),
-        squares=jnp.square(batched).sum(axis=-1),
-        varies=high.max(axis=-1) > low.min(axis=-1),
+        counts=inside.astype(values.dtype).sum(axis=-1),
+        sums=jnp.where(inside, values, 0.0).sum(axis=-1),
+        squares=jnp.square(values[:, 0]).sum(axis=-1),
+        varies=high.max(axis=(2, 3, 4)) > low.min(axis=(2, 3, 4)),
     )
