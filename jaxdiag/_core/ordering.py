@@ -122,7 +122,7 @@ def exact_order(keys: Int[Array, "... n"]) -> tuple[Int[Array, "... n"], Int[Arr
 
 
 def argsort(x: Float[Array, "... n"]) -> Int[Array, "... n"]:
-    """Exact, for finite values. A heavy tail's quantiles need that, as most draws are then close together."""
+    """Exact, but for NaN. A heavy tail's quantiles need that, as most draws are then close together."""
     return exact_order(sort_key(x))[0]
 
 

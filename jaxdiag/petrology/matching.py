@@ -108,6 +108,7 @@ def pairs_of(names: Names, observed: Observed, assemblage: Assemblage) -> Bool[A
     for rows, slots in _solvi(names):
         cost = _costs(names.form, observed, assemblage, rows, slots)
         chosen = jax.vmap(_paired_limbs)(cost, present[slots])
+        # A gather from fixed places compiles faster than a scatter to them.
         places = np.full(pairs.shape, -1, np.int32)
         places[rows[:, :, None], slots[:, None]] = np.arange(chosen.size).reshape(chosen.shape)
         pairs = jnp.where(places < 0, pairs, take(chosen.ravel(), np.maximum(places, 0)))

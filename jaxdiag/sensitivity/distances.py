@@ -45,7 +45,7 @@ def cumulative(
     equal = (jax.lax.iota(shifts.dtype, size) + 1)[None, None] / size
 
     def side(reverse: bool) -> Cumulative:
-        shift = stored(running_sum(shifts, reverse=reverse))
+        shift = stored(running_sum(shifts, reverse=reverse))  # or each distance would add it up again
         if weights is None:
             return Cumulative(equal[..., ::-1] if reverse else equal, shift)
         return Cumulative(running_sum(weights, reverse=reverse)[:, None], shift)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxdiag._core.fusion import inlined, stored
-from jaxdiag._core.sums import dot, in_batches
+from jaxdiag._core.sums import in_batches, weighted_sums
 
 MIN_DRAWS = 100
 """Ten batches of ten draws: the least that gives a usable variance."""
@@ -19,7 +19,7 @@ def chance_variance(
     Batch means catch autocorrelation. The variance under independent draws is a floor, since a batch
     estimate that is too low by chance would turn noise into a finding.
     """
-    above = (x > dot(x, weights)[:, None]).astype(x.dtype)
+    above = (x > weighted_sums(x, weights[None])).astype(x.dtype)
     rows = stored(in_batches(jnp.concatenate([weights[None], jnp.square(weights)[None], slopes]), chains))
     whole = rows.sum(axis=-1)
     # One product gives every sum over the draws above the mean.

@@ -14,7 +14,7 @@ from jaxdiag._core.effort import by_draws
 from jaxdiag._core.errors import InputError
 from jaxdiag._core.fusion import inlined, total
 from jaxdiag._core.inputs import as_log_values, clean_log_weights, real_array, working_dtype
-from jaxdiag._core.ordering import exact_order, sort_key, take
+from jaxdiag._core.ordering import argsort, take
 from jaxdiag._core.settings import kernel_settings
 from jaxdiag._core.status import Status, flag, nan_where
 
@@ -86,7 +86,7 @@ def smooth(
 ) -> tuple[Float[Array, " n"], Float[Array, ""], Int[Array, ""]]:
     """Smooth log weights whose largest is 0. Returns them with k and a status."""
     longest = longest or tail_length(raw.size)
-    where = exact_order(sort_key(-raw))[0][: longest + 1]  # several times as fast as ``top_k``
+    where = argsort(-raw)[: longest + 1]  # several times as fast as ``top_k``
     top = take(raw, where)
     k, smoothed = fit_tail(top, jnp.exp(raw).sum(), raw.size)
     status = flag(k > MAX_PARETO_K, Status.HIGH_PARETO_K) | flag(jnp.isnan(k), Status.NO_TAIL)

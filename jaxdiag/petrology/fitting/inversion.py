@@ -179,7 +179,7 @@ def _compile_ahead(search: Search) -> None:
         scan.scored(problem, starts)
         for member in search.members:
             details_at(member, starts[0])
-        _ = misfit.fit(problem, starts, bayes=bayes).best
+        _ = misfit.fit(problem, starts, bayes=bayes).best  # choosing the best is a kernel too
         if problem.is_likelihood and not search.grid.unmeasured:
             misfit.posterior(problem, starts[:_RIVALS])
         if options.refits:
